@@ -1,0 +1,128 @@
+"""Merge identical rows into weights, in an order that depends on the rows alone.
+
+That makes weights equal repeats, and row order irrelevant, by construction. Rows are sorted by
+their projection on a fixed direction, an order that survives shifting and scaling the data.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
+from svdd.runtime.jit import compiled, subroutine
+
+
+@dataclass(frozen=True)
+class MergedRows:
+    """The distinct (row, label) pairs that have weight, sorted by label first."""
+
+    index: Indices  # the first copy of each in the caller's X
+    labels: Indices
+    weights: Floats
+    copies: Indices  # the caller's rows, grouped by distinct row
+    copy_weights: Floats
+    starts: Indices  # where each group begins in ``copies``
+    fingerprints: Indices  # equal for identical rows, whatever their labels
+
+    def share_out(self, b: Floats, bounds: Floats) -> tuple[Indices, Indices, Floats]:
+        """Give each distinct row's coefficients to as few of its copies as can hold them.
+
+        ``b`` has a column for each distinct row, and ``bounds`` limits its size. Returns the
+        caller's rows in increasing order, the distinct row that each is, and their columns.
+        """
+        support = np.flatnonzero(b.any(axis=0))
+        counts = self.starts[support + 1] - self.starts[support]
+        distinct = np.repeat(support, counts)
+        places, values = self.starts[distinct], b[:, distinct]
+        if len(distinct) > len(support):
+            firsts = np.cumsum(counts) - counts
+            places += np.arange(len(distinct)) - np.repeat(firsts, counts)
+            # Each copy holds its share of the bound, and they are filled in order.
+            share = self.copy_weights[places] / self.weights[distinct]
+            before = np.cumsum(share) - share
+            before -= np.repeat(before[firsts], counts)
+            filled = np.maximum(np.abs(values) / bounds[distinct], 1e-300)
+            held = np.clip(filled - before, 0.0, share)
+            held[held < 1e-9 * np.minimum(filled, share)] = 0.0
+            values *= held / np.repeat(np.add.reduceat(held, firsts, axis=1), counts, axis=1)
+        used = np.flatnonzero(values.any(axis=0))
+        used = used[np.argsort(self.copies[places[used]])]
+        return self.copies[places[used]], distinct[used], np.ascontiguousarray(values[:, used])
+
+
+def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
+    """Drop the rows without weight, and merge those with equal values and labels."""
+    projections, fingerprints = np.zeros(len(weights)), np.zeros(len(weights), np.uint64)
+    direction = _direction(X.shape[1])
+    if sparse.issparse(X):
+        arrays = map(read_only, (X.data, X.indices.astype(np.intp), X.indptr.astype(np.intp)))
+        _summarise_sparse(*arrays, direction, projections, fingerprints)
+    else:
+        _summarise_dense(read_only(X), direction, projections, fingerprints)
+
+    order = np.flatnonzero(weights)
+    order = order[np.argsort(projections[order])]
+    tied = np.flatnonzero(projections[order[1:]] == projections[order[:-1]])
+    if len(tied):
+        places = np.union1d(tied, tied + 1)
+        rows = order[places]
+        order[places] = rows[np.lexsort((rows, fingerprints[rows], projections[rows]))]
+    order = order[np.argsort(labels[order], kind="stable")]
+
+    is_first = np.zeros(len(order) + 1, bool)
+    is_first[[0, -1]] = True
+    for key in projections[order], fingerprints[order], labels[order]:
+        is_first[1:-1] |= key[1:] != key[:-1]
+    starts = np.flatnonzero(is_first)
+    index, copy_weights = order[starts[:-1]], weights[order]
+    merged_weights = np.add.reduceat(copy_weights, starts[:-1])
+    return MergedRows(
+        index,
+        labels[index],
+        merged_weights,
+        order,
+        copy_weights,
+        starts,
+        fingerprints[index].view(np.intp),
+    )
+
+
+@lru_cache(maxsize=1)
+def _direction(n_features: int) -> Floats:
+    return np.random.default_rng(0).uniform(-1.0, 1.0, n_features)
+
+
+@subroutine
+def _scramble(value: float, feature: int) -> np.uint64:
+    """64 well-mixed bits for one entry, and none for a zero, which sparse rows leave out."""
+    bits = np.float64(value).view(np.uint64) + np.uint64(feature) * np.uint64(0x9E3779B97F4A7C15)
+    for _ in range(2):
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return (bits ^ (bits >> np.uint64(32))) * np.uint64(value != 0.0)
+
+
+@compiled
+def _summarise_dense(X: Floats, direction: Floats, projections: Floats, prints: Matrix) -> None:
+    for i in range(X.shape[0]):
+        projection, fingerprint = 0.0, np.uint64(0)
+        for k in range(X.shape[1]):
+            projection += X[i, k] * direction[k]
+            fingerprint += _scramble(X[i, k], k)
+        projections[i], prints[i] = projection, fingerprint
+
+
+@compiled
+def _summarise_sparse(
+    values: Floats,
+    features: Indices,
+    starts: Indices,
+    direction: Floats,
+    projections: Floats,
+    prints: Matrix,
+) -> None:
+    for i in range(len(projections)):
+        for entry in range(starts[i], starts[i + 1]):
+            projections[i] += values[entry] * direction[features[entry]]
+            prints[i] += _scramble(values[entry], features[entry])

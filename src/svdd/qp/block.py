@@ -1,0 +1,38 @@
+"""Minimise over a block of coefficients whose kernel values are held in memory."""
+
+import numpy as np
+
+from svdd.qp.newton_steps import newton_steps
+from svdd.qp.pair_steps import WIDTH, pair_steps
+from svdd.qp.problem import Problem
+from svdd.runtime.arrays import Floats, Indices
+
+FIRST_BURST = 4  # pair steps for each row; a well-conditioned block needs no more
+
+
+def minimise_block(
+    problem: Problem, rows: Indices, b: Floats, g: Floats, target_gap: float, max_steps: int
+) -> tuple[Floats, int]:
+    """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
+
+    Bursts of pair steps choose which rows are free, and Newton steps between them solve for
+    those. Returns the new coefficients and the number of pair steps.
+    """
+    n = len(rows)
+    padded = np.concatenate([rows, rows[:1].repeat(-n % WIDTH)])
+    K = np.ascontiguousarray(problem.gram.block(padded, padded))
+    diagonal = K.diagonal().copy()
+    state = np.zeros((4, len(padded)))
+    state[:, :n] = problem.lower[rows], problem.upper[rows], b, g
+    lower, upper, b, g = state
+
+    n_steps, burst = 0, FIRST_BURST * n + 200
+    while True:
+        allowed = min(burst, max_steps - n_steps)
+        taken, gap = pair_steps(K, diagonal, lower, upper, b, g, target_gap, allowed)
+        n_steps += taken
+        if gap <= target_gap or taken < allowed or n_steps == max_steps:
+            return b[:n], n_steps
+        # Each burst is made to cost about as much as the factorisation before it.
+        burst = 200 + np.count_nonzero((b > lower) & (b < upper)) ** 3 // (20 * n)
+        newton_steps(K, lower, upper, b, g)

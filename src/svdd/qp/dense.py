@@ -1,0 +1,125 @@
+"""General-purpose solvers on the whole kernel matrix: cvxopt, and scipy's SLSQP.
+
+Both stop near the optimum with many coefficients that are almost, but not quite, at a bound.
+Their answers are snapped and polished here, and then checked like any other.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from svdd.qp.block import minimise_block
+from svdd.qp.problem import Problem, Solution, conclude, kkt_interval
+from svdd.runtime.arrays import Floats
+
+MAX_ROWS = {"cvxopt": 3000, "scipy": 600}
+
+
+class BackendError(Exception):
+    """A dense backend is missing or gave no answer."""
+
+
+class DenseProblem(NamedTuple):
+    K: Floats
+    linear: Floats
+    lower: Floats
+    upper: Floats
+    total: float
+
+
+def check_size(n_rows: int, solver: str) -> None:
+    """Refuse a problem that is too large for the chosen solver."""
+    if n_rows > MAX_ROWS.get(solver, n_rows):
+        raise ValueError(
+            f"The {solver} solver holds the whole kernel matrix and takes at most "
+            f"{MAX_ROWS[solver]} distinct rows, but got {n_rows}. Use solver='smo'."
+        )
+
+
+def solve_dense(problem: Problem, backend: str) -> Solution:
+    """Solve with one backend, in units that bring kernel values and coefficients near 1."""
+    check_size(len(problem), backend)
+    rows = np.arange(len(problem))
+    K = problem.gram.block(rows, rows)
+    # Centring changes nothing while the sum is fixed, and makes a shifted kernel semidefinite.
+    means = K.mean(axis=0)
+    K = K - means - means[:, None] + means.mean()
+    linear = problem.linear + problem.total * means
+    linear = linear - linear.mean()
+
+    curvature = K.diagonal().mean() or 1.0
+    unit = problem.total or min(np.abs(linear).max() / curvature, problem.upper.max())
+    scaled = DenseProblem(
+        K / curvature,
+        linear / (curvature * unit),
+        problem.lower / unit,
+        problem.upper / unit,
+        problem.total / unit,
+    )
+    x, n_iter = BACKENDS[backend](scaled)
+    if not np.isfinite(x).all():
+        raise BackendError(f"{backend} returned coefficients that are not finite")
+    b = _polish(problem, problem.feasible(x * unit))
+    return conclude(problem, b, problem.gradient(b), n_iter, backend)
+
+
+def _cvxopt(problem: DenseProblem) -> tuple[Floats, int]:
+    try:
+        from cvxopt import matrix, solvers, spmatrix  # GPL, so optional and imported on use
+    except ImportError as error:
+        raise BackendError("cvxopt is not installed (the extra 'cvxopt' brings it)") from error
+    n = len(problem.linear)
+    limits = np.concatenate([problem.upper, -problem.lower])
+    finite = np.flatnonzero(np.isfinite(limits))
+    signs = np.where(finite < n, 1.0, -1.0)
+    G = spmatrix(signs.tolist(), range(len(finite)), (finite % n).tolist(), (len(finite), n))
+    options = {"show_progress": False, "abstol": 1e-13, "reltol": 1e-12, "feastol": 1e-10}
+    try:
+        result = solvers.qp(
+            matrix(problem.K),
+            matrix(problem.linear),
+            G,
+            matrix(limits[finite]),
+            matrix(np.ones((1, n))),
+            matrix(float(problem.total)),
+            options=options,
+        )
+    except (ValueError, ArithmeticError) as error:
+        raise BackendError(f"cvxopt failed with {error!r}") from error
+    return np.array(result["x"], dtype=np.float64).ravel(), result.get("iterations", 0)
+
+
+def _slsqp(problem: DenseProblem) -> tuple[Floats, int]:
+    K, linear, lower, upper, total = problem
+    capacity = np.minimum(upper, 1.0)
+    result = optimize.minimize(
+        lambda x: (x @ (K @ x / 2 + linear), K @ x + linear),
+        capacity * (total / capacity.sum()),
+        jac=True,
+        method="SLSQP",
+        bounds=optimize.Bounds(lower, upper),
+        constraints=optimize.LinearConstraint(np.ones((1, len(K))), total, total),
+        options={"ftol": 1e-15, "maxiter": 1000},
+    )
+    return result.x, result.nit
+
+
+BACKENDS: dict[str, Callable[[DenseProblem], tuple[Floats, int]]] = {
+    "cvxopt": _cvxopt,
+    "scipy": _slsqp,
+}
+
+
+def _polish(problem: Problem, b: Floats) -> Floats:
+    """Put the rows that lie next to a bound on it, and repair what that disturbs."""
+    lower, upper = problem.lower, problem.upper
+    near = 1e-6 * np.abs(b).max()
+    b = problem.feasible(np.where(b - lower < near, lower, np.where(upper - b < near, upper, b)))
+    g = problem.gradient(b)
+    top, bottom = kkt_interval(b, g, lower, upper)
+    if top - bottom > 0.1 * np.ptp(g) + 0.01 * abs(top + bottom):
+        return b  # no rounding error but a wrong answer, which the check will refuse
+    target_gap = 1e-3 * problem.tolerance((top + bottom) / 2)
+    return minimise_block(problem, np.arange(len(b)), b, g, target_gap, 20 * len(b) + 1000)[0]

@@ -1,0 +1,107 @@
+"""The problem, the solution record, and the one check that every backend's answer goes through.
+
+    minimise  1/2 b'Kb + p'b    subject to  lower <= b <= upper,  sum(b) = total
+
+With the gradient g = Kb + p, ``b`` is optimal when some *offset* has g >= offset wherever a
+coefficient can rise, and g <= offset wherever one can fall. The *KKT gap* is by how much the two
+sets overlap: the largest g that can fall, less the smallest g that can rise.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from svdd.kernels import Gram
+from svdd.runtime.arrays import Floats, Indices
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Problem:
+    gram: Gram
+    linear: Floats
+    lower: Floats
+    upper: Floats
+    total: float
+    tolerance: Callable[[float], float]  # the gap that counts as solved, given the offset
+
+    def __len__(self) -> int:
+        return len(self.linear)
+
+    def gradient(self, b: Floats, rows: Indices | None = None) -> Floats:
+        """``(Kb + p)[rows]``, from scratch."""
+        rows = np.arange(len(self)) if rows is None else rows
+        support = np.flatnonzero(b)
+        return self.gram.product(rows, support, b[support]) + self.linear[rows]
+
+    def feasible(self, b: Floats) -> Floats:
+        """Clip ``b`` to its bounds, then restore its sum, through the free rows if they can."""
+        b = np.clip(b, self.lower, self.upper)
+        for movable in (b > self.lower) & (b < self.upper), True:
+            missing = self.total - b.sum()
+            if abs(missing) <= 16 * EPSILON * np.abs(b).sum():
+                break
+            room = self.upper - b if missing > 0 else b - self.lower
+            room = np.minimum(room, abs(missing)) * movable
+            if room.any():
+                b = np.clip(
+                    b + room * missing / max(room.sum(), abs(missing)), self.lower, self.upper
+                )
+        return b
+
+
+class Status(Enum):
+    CONVERGED = "converged"
+    MAX_ITER = "reached the caller's max_iter"
+    STALLED = "stalled"
+
+
+@dataclass(frozen=True)
+class Solution:
+    """``gradient`` is exact on the support and near the offset; elsewhere, on the right side."""
+
+    coefficients: Floats
+    gradient: Floats
+    offset: float
+    gap: float
+    n_iter: int
+    backend: str
+    status: Status
+
+
+def kkt_interval(b: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """The largest gradient that can fall and the smallest that can rise; an absent end is the other."""
+    top = float(np.where(b > lower, gradient, -np.inf).max())
+    bottom = float(np.where(b < upper, gradient, np.inf).min())
+    return (bottom if math.isinf(top) else top), (top if math.isinf(bottom) else bottom)
+
+
+def conclude(
+    problem: Problem,
+    b: Floats,
+    gradient: Floats,
+    n_iter: int,
+    backend: str,
+    failure: Status = Status.STALLED,
+) -> Solution:
+    """Snap ``b`` to its bounds, and judge it by the KKT gap alone."""
+    lower, upper = problem.lower, problem.upper
+    tolerance = problem.tolerance(sum(kkt_interval(b, gradient, lower, upper)) / 2)
+    lengths = problem.gram.lengths
+    reach = lengths * lengths.max()  # how far a unit change in a coefficient can move a gradient
+
+    dust = np.minimum(1e-12 * np.abs(b).max(), 1e-3 * tolerance / (reach + 1e-300))
+    b = np.where(b - lower <= dust, lower, np.where(upper - b <= dust, upper, b))
+    if 1e3 * EPSILON * (np.abs(b) * reach).sum() > tolerance:
+        gradient = problem.gradient(b)  # rounding may have built up in the backend's updates
+
+    top, bottom = kkt_interval(b, gradient, lower, upper)
+    free = (b > lower) & (b < upper)
+    offset = float(gradient[free].mean()) if free.any() else (top + bottom) / 2
+    gap = max(top - bottom, 0.0)
+    status = Status.CONVERGED if gap <= problem.tolerance(offset) else failure
+    return Solution(b, gradient, offset, gap, n_iter, backend, status)

@@ -1,0 +1,106 @@
+"""Working-set SMO.
+
+Each round takes the rows that break the KKT conditions most, minimises over that block, and
+updates the gradient for the coefficients that moved with one fused kernel product. Rows far from
+the boundary are set aside, and all are checked again before the end.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from svdd.qp.block import minimise_block
+from svdd.qp.gradient import LazyGradient
+from svdd.qp.problem import Problem, Solution, Status, conclude
+from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.runtime.progress import Report, silent
+
+P = dict(ws=512, inner=0.1, shrink=0.5, keep=0.5, minshelf=0.2, early=10)
+STEPS_PER_ROUND = 20_000
+
+
+class Start(NamedTuple):
+    """Feasible coefficients, and the rows that are likely to move from them."""
+
+    coefficients: Floats
+    active: Indices
+
+
+class Violations:
+    """How the active rows stand against the KKT conditions."""
+
+    def __init__(self, state: LazyGradient) -> None:
+        rows, problem = state.active, state.problem
+        b, g = state.b[rows], state.values[rows]
+        self.rising = np.where(b < problem.upper[rows], g, np.inf)
+        self.falling = np.where(b > problem.lower[rows], g, -np.inf)
+        self.bottom, self.top = float(self.rising.min()), float(self.falling.max())
+        self.gap = self.top - self.bottom
+        # The margin allows for the final offset, which is the free rows' mean, not this midpoint.
+        self.tolerance = (
+            0.9 * problem.tolerance((self.top + self.bottom) / 2) if self.gap > 0 else 0
+        )
+
+    def within(self, margin: float) -> Mask:
+        """The rows that could pair up if gradients moved by ``margin``."""
+        return (self.rising <= self.top + margin) | (self.falling >= self.bottom - margin)
+
+
+def step_budget(n_rows: int) -> int:
+    """The steps after which a fit counts as stalled. Well-scaled problems need under a tenth."""
+    return 100_000 + 1000 * n_rows
+
+
+def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = silent) -> Solution:
+    """Solve from ``start``. Without a ``max_iter``, give up after far more steps than is usual."""
+    budget = step_budget(len(problem)) if max_iter is None else max_iter
+    state = LazyGradient(problem, *start)
+    working_set = np.empty(0, np.intp)
+    n_iter, first_gap, stuck = 0, 0.0, False
+    while True:
+        violations = Violations(state)
+        if not violations.gap > violations.tolerance or n_iter >= budget or stuck:
+            if state.complete:
+                break
+            state.restore()
+            stuck = False
+            continue
+        gap, tolerance = violations.gap, violations.tolerance
+        first_gap = max(first_gap, gap)
+        report(math.log(first_gap / gap) / math.log(first_gap / tolerance), f"KKT gap {gap:.1e}")
+
+        if len(state.active) <= P["ws"]:
+            working_set, target_gap = state.active, tolerance / 2
+        else:
+            working_set = _choose(state, violations, working_set)
+            target_gap = max(P["inner"] * gap, tolerance / 2)
+            keep = violations.within(P["shrink"] * gap)
+            keep[np.searchsorted(state.active, working_set)] = True
+            if np.count_nonzero(keep) < (1 - P["minshelf"]) * len(keep):
+                state.shrink(keep)
+        b, g = state.b[working_set], state.values[working_set]
+        allowed = min(STEPS_PER_ROUND, budget - n_iter)
+        b, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed)
+        n_iter += n_steps
+        stuck = not state.move(working_set, b)
+
+    failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
+    return conclude(problem, state.b, state.values, n_iter, "smo", failure)
+
+
+def _choose(state: LazyGradient, violations: Violations, previous: Indices) -> Indices:
+    """The last set's free rows, which tend to move again, and the worst rows from both ends."""
+    b, problem = state.b[previous], state.problem
+    kept = previous[(b > problem.lower[previous]) & (b < problem.upper[previous])]
+    kept = kept[: int(P["ws"] * P["keep"])]
+    half = (P["ws"] - len(kept)) // 2
+    rising, falling = violations.rising.copy(), -violations.falling
+    places = np.searchsorted(state.active, kept)
+    ends = []
+    for scores in rising, falling:
+        worst = scores.argmin()
+        scores[places] = np.inf
+        ends.append(np.argpartition(scores, half)[:half])
+    fresh = state.active[np.unique(np.concatenate(ends))]
+    return np.concatenate([np.setdiff1d(fresh, kept, assume_unique=True), kept])

@@ -1,0 +1,31 @@
+"""Progress bars, for terminals and notebooks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+# Takes the share of the work that is done, and a few words on its state.
+Report: TypeAlias = Callable[[float, str], None]
+
+
+def silent(done: float, state: str) -> None:
+    """Report nothing."""
+
+
+@contextmanager
+def progress(title: str, verbose: bool) -> Iterator[Report]:
+    """Show a bar while the block runs, if ``verbose``. The bar never moves backwards."""
+    if not verbose:
+        yield silent
+        return
+    from tqdm.auto import tqdm  # importing it in a notebook without widgets prints a warning
+
+    layout = "{l_bar}{bar}| {elapsed}{postfix}"
+    with tqdm(desc=title, total=100, bar_format=layout, miniters=0) as bar:
+
+        def report(done: float, state: str) -> None:
+            bar.set_postfix_str(state, refresh=False)
+            bar.update(max(0, min(int(100 * done), 99) - bar.n))
+
+        yield report
+        bar.update(100 - bar.n)

@@ -1,0 +1,88 @@
+"""Spread compiled work over threads that live no longer than one ``fit`` or ``predict``.
+
+No thread outlives a call, so forking is safe. No thread setting of another library is changed.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, cached_property
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+SHORTEST_SHARED_SECONDS = 2e-4  # waking a thread costs about half of this
+LONGEST_PIECE_SECONDS = 1e-2  # Ctrl-C is seen between pieces
+
+_native_libraries = cache(ThreadpoolController)
+_cpu_count = cache(joblib.cpu_count)
+
+
+class Team:
+    """The calling thread and its helpers, which start when there is first work to share."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_jobs = n_jobs
+        self.pool: ThreadPoolExecutor | None = None
+
+    @cached_property
+    def size(self) -> int:
+        if self.n_jobs is None:
+            # threadpoolctl, OMP_NUM_THREADS and joblib's workers all limit these libraries.
+            limits = [library.num_threads for library in _native_libraries().lib_controllers]
+            return min([_cpu_count(), *filter(None, limits)])
+        return self.n_jobs if self.n_jobs > 0 else max(1, _cpu_count() + 1 + self.n_jobs)
+
+    def run(self, task: Callable[[int, int], None], pieces: deque[tuple[int, int]]) -> None:
+        def work() -> None:
+            while (piece := _take(pieces)) is not None:
+                task(*piece)
+
+        n_helpers = min(self.size, len(pieces)) - 1
+        helpers = []
+        try:
+            if n_helpers:
+                self.pool = self.pool or ThreadPoolExecutor(self.size - 1, "svdd")
+                helpers = [self.pool.submit(work) for _ in range(n_helpers)]
+            work()
+        finally:
+            pieces.clear()  # after Ctrl-C, the helpers stop at the end of their piece
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def _take(pieces: deque[tuple[int, int]]) -> tuple[int, int] | None:
+    with suppress(IndexError):
+        return pieces.popleft()
+    return None
+
+
+_team: ContextVar[Team | None] = ContextVar("team", default=None)
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `spread` use ``n_jobs`` threads inside this block."""
+    team = Team(n_jobs)
+    token = _team.set(team)
+    try:
+        yield
+    finally:
+        _team.reset(token)
+        if team.pool is not None:
+            team.pool.shutdown()
+
+
+def spread(task: Callable[[int, int], None], n_items: int, seconds: float) -> None:
+    """Call ``task(start, stop)`` on pieces of ``range(n_items)``, about ``seconds`` of work."""
+    if seconds < SHORTEST_SHARED_SECONDS:
+        task(0, n_items)
+        return
+    team = _team.get() or Team(1)
+    n_pieces = min(n_items, team.size * math.ceil(seconds / team.size / LONGEST_PIECE_SECONDS))
+    edges = [n_items * piece // n_pieces for piece in range(n_pieces + 1)]
+    team.run(task, deque(zip(edges, edges[1:], strict=False)))

@@ -1,0 +1,199 @@
+"""The exact estimator."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from svdd.inputs.labels import find_outliers
+from svdd.inputs.validation import (
+    check_option,
+    check_precomputed,
+    validate_rows,
+    validate_weights,
+)
+from svdd.runtime.arrays import Matrix
+from svdd.sphere.fitting import support_fraction
+from svdd.sphere.trainer import ExactFit, SphereTrainer
+
+
+class SVDD(SphereTrainer):
+    """Support Vector Data Description: the smallest kernel sphere around the normal rows.
+
+    Parameters
+    ----------
+    frac_error : float or (float, float), default=0.05
+        One number in [0, 1) for both classes, or ``(target, outlier)``. At most the first share
+        of the training targets is rejected. The second sets the price of accepting a labelled
+        outlier, and is no guarantee. 0 is a hard margin.
+    sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
+        The kernel's width; ``gamma = 1 / sigma**2``. "scale" is the root of the summed column
+        variances, "narrow" is 0.35 times that, and "median" is the median distance between rows.
+        "auto" tunes a radial kernel until ``frac_error + frac_sv`` of the targets are support
+        vectors, which is about the false-alarm rate on new rows. For other kernels it is "scale".
+    frac_sv : float, default=0.05
+        The share of targets that tuning aims to put on the boundary.
+    C : float or (float, float), optional
+        The textbook bounds on the coefficients, times each row's weight. Replaces ``frac_error``.
+    outlier_label : object, default=-1
+        The value of ``y`` that marks outliers; all other rows are targets. None ignores ``y``.
+    kernel : {"rbf", "laplacian", "linear", "poly"} or callable, default="rbf"
+        With ``d`` the Euclidean distance: ``exp(-d**2 / sigma**2)``, ``exp(-d / sigma)``,
+        ``x . z``, or ``(x . z / sigma**2 + coef0) ** degree``. A callable takes two matrices of
+        rows and returns their kernel matrix.
+    metric : {"euclidean", "precomputed"}, default="euclidean"
+        With "precomputed", ``X`` holds distances, not squared, to the training rows.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant in the polynomial kernel.
+    sigma_bounds : (float, float), optional
+        The range in which to tune sigma. By default it follows the data.
+    max_tuning_samples : int or None, default=5000
+        Tune on a sample of this many rows of each class. None uses all.
+    solver : {"auto", "smo", "cvxopt", "scipy"}, default="auto"
+        "auto" is SMO, finished by a dense solver if it stalls on a small problem.
+    tol : float, default=1e-6
+        The KKT gap at which to stop, relative to the sphere's own scale.
+    max_iter : int, default=-1
+        The most SMO steps in one solve. With -1, a solve ends when it converges or stalls.
+    cache_size : float, default=200
+        The most megabytes to spend on caching distances between wide rows.
+    n_jobs : int, optional
+        The number of threads; -1 is one for each core. By default, as many as threadpoolctl,
+        ``OMP_NUM_THREADS`` or a surrounding joblib worker allows.
+    random_state : int, RandomState or None, default=0
+        Picks the tuning sample.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    sigma_ : float
+        The width that was used.
+    radius_ : float
+        The sphere's radius in feature space.
+    offset_ : float
+        ``-radius_**2``, so that ``decision_function = score_samples - offset_``.
+    support_ : ndarray of shape (n_SV,)
+        The positions of the support vectors in the training ``X``.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        A copy of those rows. Empty with precomputed distances.
+    dual_coef_ : ndarray of shape (1, n_SV)
+        Their coefficients, which are negative for outliers and sum to 1.
+    support_fraction_ : float
+        The share of the targets that are support vectors.
+    frac_error_ : ndarray of shape (2,)
+        The shares of training targets rejected and outliers accepted. Without labelled outliers
+        the second is 0.
+    tuning_results_ : dict of ndarray, or None
+        The ``sigma``, ``support_fraction``, ``goal`` and ``loss`` of each trial, if sigma was tuned.
+    solver_ : str
+        The backend that gave the solution.
+    n_iter_ : int
+        The number of solver steps, tuning included.
+    n_features_in_ : int
+        The number of columns seen by `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from svdd import SVDD
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> SVDD().fit(X).predict([[0.0, 0.0], [5.0, 5.0]])
+    array([ 1, -1])
+    """
+
+    def __init__(
+        self,
+        frac_error: float | tuple[float, float] = 0.05,
+        *,
+        sigma: float | str = "auto",
+        frac_sv: float = 0.05,
+        C: float | tuple[float, float] | None = None,
+        outlier_label: Any = -1,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        metric: str = "euclidean",
+        degree: int = 3,
+        coef0: float = 1.0,
+        sigma_bounds: tuple[float, float] | None = None,
+        max_tuning_samples: int | None = 5000,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = -1,
+        cache_size: float = 200,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.frac_error = frac_error
+        self.sigma = sigma
+        self.frac_sv = frac_sv
+        self.C = C
+        self.outlier_label = outlier_label
+        self.kernel = kernel
+        self.metric = metric
+        self.degree = degree
+        self.coef0 = coef0
+        self.sigma_bounds = sigma_bounds
+        self.max_tuning_samples = max_tuning_samples
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the sphere.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or the distances between them.
+        y : array-like of shape (n_samples,), optional
+            Rows labelled ``outlier_label`` are pushed outside the sphere.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        SVDD
+            The fitted estimator.
+        """
+        check_option("metric", self.metric, ("euclidean", "precomputed"))
+        precomputed = self.metric == "precomputed"
+        self._check_sphere_parameters(precomputed)
+        with self._fitting():
+            X = validate_rows(self, X, reset=True)
+            if precomputed:
+                check_precomputed(X, distances=True, training=True)
+            is_outlier = find_outliers(y, self.outlier_label, X.shape[0])
+            weights = validate_weights(sample_weight, X.shape[0])
+            fit = self._fit_exactly(X, is_outlier, weights, precomputed)
+            self._publish(X, fit)
+            self._warn_unless_solved(fit.sphere)
+        return self
+
+    def _publish(self, X: Matrix, fit: ExactFit) -> None:
+        rows, sphere = fit.rows, fit.sphere
+        b, bounds = sphere.solution.coefficients, sphere.costs.bounds(rows)
+        self.support_, _, self.dual_coef_ = fit.merged.share_out(b[None], bounds)
+        self.support_vectors_ = rows.gram.kernel.support_vectors(X, self.support_)
+        self._centre_term = float(np.sum(b * (sphere.solution.gradient + rows.gram.diagonal / 2)))
+        self._set_radius(self._centre_term - 2 * sphere.threshold)
+        self.support_fraction_ = support_fraction(rows, sphere)
+        outside, is_outlier = sphere.outside, rows.is_outlier
+        self.frac_error_ = np.array(
+            [rows.share(outside, ~is_outlier), rows.share(~outside, is_outlier)]
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        precomputed = self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
+        tags.input_tags.sparse = not precomputed
+        return tags

@@ -1,0 +1,131 @@
+"""Tune sigma until a chosen share of the targets are support vectors.
+
+That share bounds the leave-one-out error, so it sets the false-alarm rate on new data. It falls
+in uneven steps as sigma grows, and on a flat step a minimiser has nothing to follow. The sign of
+the mismatch always points the way, so it sets a bracket around the goal, which is tightened after
+each short run of the minimiser. The best sigma seen is kept.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from svdd.inputs.sampling import systematic_sample
+from svdd.qp import Settings
+from svdd.runtime.arrays import Floats
+from svdd.sphere.fitting import Costs, TrainingSet, fit_sphere, support_fraction
+
+FIRST_STEP = math.log(2.0)
+RESOLUTION = 2e-3  # in log sigma
+BURST = 3  # trials for the minimiser before the bracket is tightened
+USUAL_TRIALS = 12  # sets the pace of the progress bar
+
+
+class Trial(NamedTuple):
+    sigma: float
+    support_fraction: float
+    coefficients: Floats
+    n_iter: int
+
+
+class GoalMet(Exception):
+    """No sigma could come closer than the last one."""
+
+
+def tuning_sample(rows: TrainingSet, size: int | None, phase: float) -> TrainingSet:
+    """At most ``size`` rows of each class, with the weight of all."""
+    if size is None or len(rows.weights) <= size:
+        return rows
+    samples = [
+        systematic_sample(rows.weights * chosen, size, phase)
+        for chosen in (~rows.is_outlier, rows.is_outlier)
+    ]
+    return rows.take(*map(np.concatenate, zip(*samples, strict=True)))
+
+
+class SigmaSearch:
+    """The fits made while tuning, keyed by log sigma."""
+
+    def __init__(
+        self, rows: TrainingSet, costs: Costs, goal: float, tol: float, settings: Settings
+    ) -> None:
+        self.rows, self.costs, self.goal, self.tol = rows, costs, goal, tol
+        self.report, self.settings = settings.report, Settings("smo", settings.max_iter)
+        self.trials: dict[float, Trial] = {}
+
+    @property
+    def best(self) -> Trial:
+        """The closest trial; of several on one plateau, the first, which is the least extreme."""
+        return min(
+            self.trials.values(), key=lambda t: round(abs(t.support_fraction - self.goal), 12)
+        )
+
+    def run(self, start: float, lowest: float, highest: float) -> Trial:
+        """Search from the sigma ``start``, between the other two."""
+        with suppress(GoalMet):
+            low, high = math.log(lowest), math.log(highest)
+            if self._straddle(min(max(math.log(start), low), high), low, high):
+                while np.ptp(bracket := self._bracket()) > RESOLUTION:
+                    minimize_scalar(
+                        lambda log_sigma: self._mismatch(log_sigma) ** 2,
+                        bounds=bracket,
+                        method="bounded",
+                        options={"xatol": RESOLUTION / 10, "maxiter": BURST},
+                    )
+        return self.best
+
+    def results(self) -> dict[str, Floats]:
+        """The trials in the order in which they were made."""
+        shares = np.array([trial.support_fraction for trial in self.trials.values()])
+        return {
+            "sigma": np.array([trial.sigma for trial in self.trials.values()]),
+            "support_fraction": shares,
+            "goal": np.full(len(shares), self.goal),
+            "loss": (shares - self.goal) ** 2,
+        }
+
+    def _straddle(self, here: float, low: float, high: float) -> bool:
+        """Step until the mismatch changes sign; return False if the goal is out of reach."""
+        too_narrow = self._mismatch(here) > 0
+        step = FIRST_STEP if too_narrow else -FIRST_STEP
+        while True:
+            there = min(max(here + step, low), high)
+            all_support = self.trials[here].coefficients[~self.rows.is_outlier].all()
+            if there == here or (all_support and not too_narrow):
+                return False
+            if (self._mismatch(there) > 0) != too_narrow:
+                return True
+            on_plateau = abs(self._mismatch(there)) > 0.9 * abs(self._mismatch(here))
+            here, step = there, step * (2 if on_plateau else 1)
+
+    def _bracket(self) -> tuple[float, float]:
+        """The first two neighbouring trials that lie on opposite sides of the goal."""
+        return next(
+            (narrow, wide)
+            for narrow, wide in pairwise(sorted(self.trials))
+            if (self._mismatch(narrow) > 0) != (self._mismatch(wide) > 0)
+        )
+
+    def _mismatch(self, log_sigma: float) -> float:
+        if log_sigma not in self.trials:
+            self.trials[log_sigma] = self._fit(log_sigma)
+        mismatch = self.trials[log_sigma].support_fraction - self.goal
+        if abs(mismatch) <= min(0.5 / np.count_nonzero(~self.rows.is_outlier), 0.005):
+            raise GoalMet
+        return mismatch
+
+    def _fit(self, log_sigma: float) -> Trial:
+        sigma, gram = math.exp(log_sigma), self.rows.gram
+        rows = replace(self.rows, gram=gram.with_kernel(replace(gram.kernel, gamma=sigma**-2)))
+        nearest = min(self.trials, key=lambda tried: abs(tried - log_sigma), default=None)
+        guess = None if nearest is None else self.trials[nearest].coefficients
+        sphere = fit_sphere(rows, self.costs, self.tol, self.settings, guess)
+        share = support_fraction(rows, sphere)
+        done = (len(self.trials) + 1) / USUAL_TRIALS
+        self.report(done, f"sigma {sigma:.3g}: {share:.1%} support vectors, goal {self.goal:.1%}")
+        return Trial(sigma, share, sphere.solution.coefficients, sphere.solution.n_iter)

@@ -1,0 +1,46 @@
+import pickle
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import two_classes
+
+from svdd import SVDD, SMOClassifier
+
+
+@pytest.mark.filterwarnings("ignore:y has several values")
+@parametrize_with_checks(
+    [
+        SVDD(),
+        SVDD(kernel="linear"),
+        SMOClassifier(),
+        SMOClassifier(kernel="linear"),
+        SMOClassifier(kernel="precomputed"),
+    ]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [(SVDD(), {"model__sigma": [0.01, 2.0]}), (SMOClassifier(), {"model__gamma": [1e4, 0.25]})],
+)
+def test_a_parallel_grid_search_over_a_pipeline_needs_no_scoring(model, grid):
+    X, y = two_classes(shift=3.0)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    pipeline = Pipeline(
+        [("scale", StandardScaler().set_output(transform="pandas")), ("model", model)]
+    )
+    search = GridSearchCV(pipeline, grid, cv=StratifiedKFold(3), n_jobs=2).fit(frame, y)
+    assert search.best_index_ == 1
+    assert search.best_score_ > 0.9
+    best = search.best_estimator_
+    assert list(best[-1].feature_names_in_) == ["a", "b", "c"]
+    for twin in pickle.loads(pickle.dumps(best)), clone(best).fit(frame, y):
+        assert_array_equal(twin.decision_function(frame), best.decision_function(frame))
