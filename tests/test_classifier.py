@@ -27,7 +27,7 @@ def blobs(n_classes):
         {"gamma": 0.3, "break_ties": True},
         {"kernel": "linear", "C": 0.5},
         {"kernel": "poly", "gamma": 0.2, "coef0": 1.0, "degree": 2},
-        {"kernel": "sigmoid", "gamma": 0.01, "C": 5.0},
+        {"kernel": "sigmoid", "gamma": 0.02, "C": 4.0},
     ],
     ids=str,
 )

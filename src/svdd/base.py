@@ -81,7 +81,9 @@ class KernelMachine(Estimator):
             yield
 
     def _settings(self, report: Report) -> Settings:
-        return Settings(self.solver, None if self.max_iter == -1 else self.max_iter, report)
+        return Settings(
+            self.solver, None if self.max_iter == -1 else self.max_iter, self.cache_size, report
+        )
 
     def _warn_unless_converged(self, solution: Solution, softer: str) -> None:
         """``softer`` names the estimator's way to make the problem easier."""

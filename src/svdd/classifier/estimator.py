@@ -168,7 +168,7 @@ default="rbf"
             merged = merge_rows(X, labels, weights)
             self.class_weight_ = self._class_weights(merged, unweighted)
             kernel = self._choose_kernel(X, merged)
-            gram = Gram.of(kernel, X, merged.index, self.cache_size)
+            gram = Gram.of(kernel, X, merged.index)
             bounds = self.C * self.class_weight_[merged.labels] * merged.weights
             with progress("Fitting", self.verbose) as report:
                 settings = self._settings(report)

@@ -43,7 +43,8 @@ def fit_pairs(
     for pair, (i, j) in enumerate(pairs):
         rows = np.concatenate([members[i], members[j]])
         is_positive = merged.labels[rows] == (i if n_classes > 2 else j)
-        solution = separate(gram.take(rows), is_positive, bounds[rows], tol, settings)
+        pair_gram = gram.take(rows).cached(settings.cache_size)
+        solution = separate(pair_gram, is_positive, bounds[rows], tol, settings)
         split = len(members[i])
         coefficients[j - 1, members[i]] = solution.coefficients[:split]
         coefficients[i, members[j]] = solution.coefficients[split:]

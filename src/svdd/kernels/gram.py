@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from svdd.kernels.cache import MIN_TERMS, CachedMatrix
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.matrices import CompiledMatrix, KernelMatrix
 from svdd.runtime.arrays import Floats, Indices, Matrix
@@ -19,7 +20,7 @@ class Gram:
     diagonal: Floats
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Matrix, index: Indices, cache_size: float = 0) -> "Gram":
+    def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> "Gram":
         """The Gram matrix of ``X[index]``."""
         if not kernel.precomputed:  # so that no other row, nor their order, affects rounding
             X, index = X[index], np.arange(len(index))
@@ -44,8 +45,15 @@ class Gram:
 
     def with_kernel(self, kernel: Kernel) -> "Gram":
         """Another function of the same distances, which reuses the stored rows."""
-        assert isinstance(self.matrix, CompiledMatrix)
-        return replace(self, kernel=kernel, matrix=replace(self.matrix, profile=kernel.profile))
+        assert isinstance(self.matrix, CompiledMatrix | CachedMatrix)
+        return replace(self, kernel=kernel, matrix=self.matrix.with_profile(kernel.profile))
+
+    def cached(self, megabytes: float) -> "Gram":
+        """The same matrix with a cache, where its rows are wide enough for one to pay."""
+        if not isinstance(self.matrix, CompiledMatrix) or self.matrix.n_terms < MIN_TERMS:
+            return self
+        matrix = CachedMatrix.empty(self.matrix, self.index, megabytes)
+        return replace(self, matrix=matrix, index=np.arange(len(self)))
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """``K[rows][:, columns]``."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,13 @@ SWEEPS: dict[type, Callable[..., None]] = {
 }
 NO_WEIGHTS = np.empty((0, 0))
 # Rough costs on one core. They only decide how work is cut into pieces.
-SECONDS_PER_VALUE, SECONDS_PER_TERM = 6e-10, 5e-11
+SECONDS_PER_VALUE, SECONDS_PER_TERM = 1e-9, 6e-11
+PACKING_COST = 10  # moving a row into its lane, in kernel values
+
+
+def padded(n_rows: int) -> int:
+    """The next whole number of panels, in rows."""
+    return n_rows + -n_rows % LANES
 
 
 class KernelMatrix(ABC):
@@ -59,28 +65,37 @@ class CompiledMatrix(KernelMatrix):
             return len(self.right.values) / len(self.right.norms)
         return self.right.values.shape[1] if isinstance(self.right, DenseTable) else 1
 
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        return self._sweep(self.right, columns, self.left, rows, NO_WEIGHTS)
+    def with_profile(self, profile: Profile) -> "CompiledMatrix":
+        """Another function of the same measures."""
+        return replace(self, profile=profile)
+
+    def block(self, rows: Indices, columns: Indices, out: Floats | None = None) -> Floats:
+        """``out``, if given, is as wide as `padded` makes the columns."""
+        out = np.empty((len(rows), padded(len(columns)))) if out is None else out
+        self._sweep(self.right, columns, self.left, rows, NO_WEIGHTS, out)
+        return out[:, : len(columns)]
 
     def product(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
-        if len(rows) <= LANES // 8 and len(columns):  # so few rows would leave most lanes idle
+        if len(rows) <= LANES // 8:  # so few rows would leave most lanes idle
             return np.einsum("js,is->ji", weights, self.block(rows, columns))
-        return self._sweep(self.left, rows, self.right, columns, np.array(weights, order="C"))
+        out = np.zeros((len(weights), padded(len(rows))))
+        self._sweep(self.left, rows, self.right, columns, np.array(weights, order="C"), out)
+        return out[:, : len(rows)]
 
     def _sweep(
-        self, lanes: Table, rows: Indices, table: Table, sources: Indices, weights: Floats
-    ) -> Floats:
-        n_panels = -(-len(rows) // LANES)
-        if len(weights):
-            out = np.zeros((len(weights), n_panels * LANES))
-        else:
-            out = np.empty((len(sources), n_panels * LANES))
+        self,
+        lanes: Table,
+        rows: Indices,
+        table: Table,
+        sources: Indices,
+        weights: Floats,
+        out: Floats,
+    ) -> None:
         sweep = SWEEPS[type(table)]
         arguments = lanes, read_only(rows), table, read_only(sources), self.profile, weights, out
         each = SECONDS_PER_VALUE + SECONDS_PER_TERM * (self.n_terms + len(weights))
-        seconds = len(rows) * len(sources) * each
-        spread(lambda first, stop: sweep(*arguments, first, stop), n_panels, seconds)
-        return out[:, : len(rows)]
+        seconds = len(rows) * (len(sources) + PACKING_COST) * each
+        spread(lambda first, stop: sweep(*arguments, first, stop), out.shape[1] // LANES, seconds)
 
 
 @dataclass(frozen=True)

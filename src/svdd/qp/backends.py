@@ -20,6 +20,7 @@ SOLVERS = ("auto", "smo", "cvxopt", "scipy")
 class Settings:
     solver: str = "auto"
     max_iter: int | None = None
+    cache_size: float = 0  # megabytes, for whoever poses the problems to spend
     report: Report = silent
 
 

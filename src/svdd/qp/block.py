@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from svdd.qp.newton_steps import newton_steps
+from svdd.qp.newton_steps import newton_cost, newton_step
 from svdd.qp.pair_steps import WIDTH, pair_steps
 from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices
 
-FIRST_BURST = 4  # pair steps for each row; a well-conditioned block needs no more
+BURST = 2  # pair steps for each row; a well-conditioned block needs no more
 
 
 def minimise_block(
@@ -26,13 +26,14 @@ def minimise_block(
     state[:, :n] = problem.lower[rows], problem.upper[rows], b, g
     lower, upper, b, g = state
 
-    n_steps, burst = 0, FIRST_BURST * n + 200
+    n_steps = since_newton = 0
     while True:
-        allowed = min(burst, max_steps - n_steps)
+        allowed = min(BURST * n + 200, max_steps - n_steps)
         taken, gap = pair_steps(K, diagonal, lower, upper, b, g, target_gap, allowed)
-        n_steps += taken
+        n_steps, since_newton = n_steps + taken, since_newton + taken
         if gap <= target_gap or taken < allowed or n_steps == max_steps:
             return b[:n], n_steps
-        # Each burst is made to cost about as much as the factorisation before it.
-        burst = 200 + np.count_nonzero((b > lower) & (b < upper)) ** 3 // (20 * n)
-        newton_steps(K, lower, upper, b, g)
+        # Newton waits until the pair steps have cost about as much as it will.
+        if since_newton * n > newton_cost(np.count_nonzero((b > lower) & (b < upper))):
+            newton_step(K, lower, upper, b, g)
+            since_newton = 0

@@ -1,74 +1,102 @@
 """Newton's method on the free coefficients, for where pair steps zigzag.
 
-With the other coefficients held at their bounds, the best move ``d`` with ``sum(d) = 0`` is
-
-    d = u - v * sum(u) / sum(v),    H u = -g,    H v = 1,
-
-for any positive definite ``H`` that agrees with ``K`` on such moves. If a bound stops the move,
-that row is held too and the rest go on. A small ridge turns the flat directions of a low-rank
-kernel into long moves that end at a bound. Lengths come from ``K`` itself, so every move descends.
+With the other coefficients held at their bounds, the best move is ``d = -M g``, where ``M`` is the
+inverse of ``K`` on the moves that keep the sum. If a bound stops the move at row k, that row is
+held too, which takes ``m m' / m[k]`` off ``M`` for its column ``m``, and the rest go on. A small
+ridge turns the flat directions of a low-rank kernel into long moves that end at a bound.
 """
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from svdd.qp.cholesky import drop, factorise, substitute, subtract_multiple
-from svdd.runtime.arrays import Floats
+from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.blas import serial_blas
 from svdd.runtime.jit import compiled
 
-RIDGE = 1e-13
+RIDGE = 1e-12
 
 
-def newton_steps(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -> None:
-    """Improve ``b`` and its gradient ``g`` in place."""
+def newton_cost(n_free: int) -> float:
+    """Roughly the work of `newton_step`, in rows visited by pair steps."""
+    return n_free**2 * (n_free + 500) / 120
+
+
+def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -> None:
+    """Improve ``b`` and its gradient ``g`` in place, or leave them if rounding spoils the move."""
     free = np.flatnonzero((b > lower) & (b < upper))
     if len(free) < 2:
         return
-    face = K[np.ix_(free, free)]
-    anchor = face.diagonal().argmin()
-    face = face - face[anchor] - face[:, [anchor]] + face[anchor, anchor]
-    R = face + np.median(face.diagonal())
-    R[np.diag_indices_from(R)] *= 1.0 + RIDGE * len(free)
-    if factorise(R):
-        moved = b[free]
-        _descend(face, R, lower[free], upper[free], moved, g[free] - g[free].mean())
-        g += np.einsum("i,ij->j", moved - b[free], K[free])
-        b[free] = moved
+    lower, upper, goal, slopes = lower[free], upper[free], b[free], g[free] - g[free].mean()
+    with serial_blas():
+        factor, failed = lapack.dpotrf(_definite(K, free).T, overwrite_a=True)
+        if failed:
+            return
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+        d, held = blas.dsymv(-1.0, inverse, slopes), np.empty(inverse.shape)
+        # Holding the sum is the first correction, along the row sums of the inverse.
+        sums = blas.dsymv(1.0, inverse, np.ones(len(free)))
+        if not sums.sum() > 0:
+            return
+        d -= sums * (d.sum() / sums.sum())
+        held[0] = sums / np.sqrt(sums.sum())
+        _follow(inverse.T, held, d, lower, upper, goal)
+
+        loose = (goal > lower) & (goal < upper)
+        goal[loose] -= np.sum(goal - b[free]) / max(loose.sum(), 1)  # what rounding did to the sum
+        move = np.zeros(len(b))
+        move[free] = goal - b[free]
+        change = K @ move
+        descends = move[free] @ (slopes + change[free] / 2) < 0
+    if descends and loose.any() and np.all((lower <= goal) & (goal <= upper)):
+        b[free] = goal
+        g += change
+
+
+def _definite(K: Floats, free: Indices) -> Floats:
+    """A positive definite matrix that acts as ``K[free][:, free]`` on moves that keep the sum."""
+    H = K.take(free, axis=0).take(free, axis=1)
+    anchor = H.diagonal().argmin()
+    row = H[anchor] - H[anchor, anchor] / 2
+    row -= np.median(H.diagonal() - 2 * row) / 2
+    H -= row
+    H -= row[:, None]
+    H[np.diag_indices_from(H)] *= 1.0 + RIDGE * len(free)
+    return H
 
 
 @compiled
-def _descend(K: Floats, R: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -> None:
-    n = len(b)
-    is_free, d, v, change = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    for i in range(n):
-        is_free[i] = 1.0
-    for n_free in range(n, 1, -1):
-        for i in range(n):
-            d[i], v[i], change[i] = -g[i] * is_free[i], is_free[i], 0.0
-        substitute(R, d)
-        substitute(R, v)
-        subtract_multiple(d, d.sum() / v.sum(), v)
-        subtract_multiple(d, d.sum() / n_free, is_free)  # what rounding left of the sum
+def _follow(
+    inverse: Floats, held: Floats, d: Floats, lower: Floats, upper: Floats, b: Floats
+) -> None:
+    """Move ``b`` along ``d``, bending at each bound. ``M`` is ``inverse - held' held``.
 
-        for i in range(n):
-            subtract_multiple(change, -d[i], K[i])
-        slope = curvature = 0.0
-        for i in range(n):
-            slope += g[i] * d[i]
-            curvature += change[i] * d[i]
-        length, blocked = -slope / curvature if curvature > 0.0 else np.inf, -1
+    Only the lower triangle of ``inverse`` is read.
+    """
+    n = len(b)
+    for n_held in range(1, n):
+        length, k = 1.0, -1
         for i in range(n):
             if d[i] != 0.0:
                 room = ((upper[i] if d[i] > 0.0 else lower[i]) - b[i]) / d[i]
                 if room < length:
-                    length, blocked = room, i
-        if not (slope < 0.0 and length < np.inf):
-            return
-
+                    length, k = room, i
         for i in range(n):
             b[i] = min(max(b[i] + length * d[i], lower[i]), upper[i])
-        subtract_multiple(g, -length, change)
-        if blocked < 0:
+        if k < 0:
             return
-        b[blocked] = upper[blocked] if d[blocked] > 0.0 else lower[blocked]
-        is_free[blocked] = 0.0
-        drop(R, blocked)
+        b[k] = upper[k] if d[k] > 0.0 else lower[k]
+
+        m = held[n_held]
+        for i in range(n):
+            m[i] = inverse[max(i, k), min(i, k)]
+        for earlier in range(n_held):
+            correction, multiple = held[earlier], held[earlier, k]
+            for i in range(n):
+                m[i] -= multiple * correction[i]
+        if not m[k] > 1e-8 * inverse[k, k]:  # the corrections have cancelled most digits
+            return
+        ratio, scale = d[k] / m[k], 1.0 / np.sqrt(m[k])
+        for i in range(n):
+            d[i] = (1.0 - length) * (d[i] - ratio * m[i]) if d[i] != 0.0 else 0.0
+            m[i] *= scale
+        d[k] = 0.0

@@ -16,8 +16,10 @@ from svdd.qp.problem import Problem, Solution, Status, conclude
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.progress import Report, silent
 
-P = dict(ws=512, inner=0.1, shrink=0.5, keep=0.5, minshelf=0.2, early=10)
-STEPS_PER_ROUND = 20_000
+ONE_BLOCK = 512  # this few active rows are solved together
+N_FRESH = 384  # violators that join the working set in each round
+MIN_KEPT, MAX_KEPT = 512, 2500  # free rows that stay in it
+STEPS_PER_ROUND = 200_000
 
 
 class Start(NamedTuple):
@@ -57,11 +59,11 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
     budget = step_budget(len(problem)) if max_iter is None else max_iter
     state = LazyGradient(problem, *start)
     working_set = np.empty(0, np.intp)
-    n_iter, first_gap, stuck = 0, 0.0, False
+    n_iter, n_kept, first_gap, stuck = 0, MIN_KEPT, 0.0, False
     while True:
         violations = Violations(state)
         if not violations.gap > violations.tolerance or n_iter >= budget or stuck:
-            if state.complete:
+            if state.conclusive:
                 break
             state.restore()
             stuck = False
@@ -70,37 +72,42 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
         first_gap = max(first_gap, gap)
         report(math.log(first_gap / gap) / math.log(first_gap / tolerance), f"KKT gap {gap:.1e}")
 
-        if len(state.active) <= P["ws"]:
+        if len(state.active) <= ONE_BLOCK:
             working_set, target_gap = state.active, tolerance / 2
         else:
-            working_set = _choose(state, violations, working_set)
-            target_gap = max(P["inner"] * gap, tolerance / 2)
-            keep = violations.within(P["shrink"] * gap)
-            keep[np.searchsorted(state.active, working_set)] = True
-            if np.count_nonzero(keep) < (1 - P["minshelf"]) * len(keep):
-                state.shrink(keep)
+            working_set = _choose(state, violations, working_set, n_kept)
+            target_gap = max(gap / 10, tolerance / 2)
+            _shrink(state, violations, working_set)
         b, g = state.b[working_set], state.values[working_set]
         allowed = min(STEPS_PER_ROUND, budget - n_iter)
         b, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed)
         n_iter += n_steps
+        if n_steps > 2 * len(b):  # the free rows are tightly coupled: solve more of them together
+            n_kept = min(MAX_KEPT, n_kept * 3 // 2)
         stuck = not state.move(working_set, b)
 
     failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
     return conclude(problem, state.b, state.values, n_iter, "smo", failure)
 
 
-def _choose(state: LazyGradient, violations: Violations, previous: Indices) -> Indices:
+def _shrink(state: LazyGradient, violations: Violations, working_set: Indices) -> None:
+    """Set aside the rows that are well clear of the boundary, once there are enough of them."""
+    keep = violations.within(violations.gap / 4)
+    keep[np.searchsorted(state.active, working_set)] = True
+    if np.count_nonzero(keep) < 0.8 * len(keep):
+        state.shrink(keep)
+
+
+def _choose(state: LazyGradient, violations: Violations, previous: Indices, n_kept: int) -> Indices:
     """The last set's free rows, which tend to move again, and the worst rows from both ends."""
     b, problem = state.b[previous], state.problem
-    kept = previous[(b > problem.lower[previous]) & (b < problem.upper[previous])]
-    kept = kept[: int(P["ws"] * P["keep"])]
-    half = (P["ws"] - len(kept)) // 2
-    rising, falling = violations.rising.copy(), -violations.falling
+    kept = previous[(b > problem.lower[previous]) & (b < problem.upper[previous])][:n_kept]
+    half = N_FRESH // 2
     places = np.searchsorted(state.active, kept)
     ends = []
-    for scores in rising, falling:
-        worst = scores.argmin()
+    for scores in violations.rising.copy(), -violations.falling:
         scores[places] = np.inf
-        ends.append(np.argpartition(scores, half)[:half])
-    fresh = state.active[np.unique(np.concatenate(ends))]
-    return np.concatenate([np.setdiff1d(fresh, kept, assume_unique=True), kept])
+        worst = np.argpartition(scores, half)[:half]
+        ends.append(worst[scores[worst] < np.inf])
+    fresh = state.active[np.union1d(*ends)]
+    return np.concatenate([fresh, kept])

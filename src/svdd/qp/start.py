@@ -1,8 +1,8 @@
 """Where SMO begins.
 
-A problem with ``total > 0`` is a sphere: the rows with the lowest gradient end at their upper
-bound, and most others at zero. The solution on a sample predicts that ranking well, which leaves
-only a band of rows around the boundary in doubt. The sample is solved in the same way.
+At the optimum, rows with a low gradient are at their upper bound and rows with a high one at their
+lower bound. The solution on a sample predicts that ranking well, which leaves only a band of rows
+around the boundary in doubt. The sample is solved in the same way, from a smaller one.
 """
 
 from dataclasses import replace
@@ -11,56 +11,68 @@ import numpy as np
 
 from svdd.inputs.sampling import systematic_sample
 from svdd.qp.problem import Problem
+from svdd.qp.screening import Sketch, can_screen
 from svdd.qp.smo import Start, smo
-from svdd.runtime.arrays import Floats
+from svdd.runtime.arrays import Floats, Indices
 
-S = dict(thin=4, small=1500, band=0.3, free=3, tol=100)
+SMALL = 1500  # rows for which a sample would save nothing
+THINNING = 8
+SAMPLE_LOOSENESS = 100  # the sample's tolerance, relative to the problem's
 
 
 def choose_start(problem: Problem) -> Start:
     """Feasible coefficients, and the rows that are likely to move."""
     everything = np.arange(len(problem))
-    if problem.total == 0:
-        return Start(np.zeros(len(problem)), everything)
-    capacity = np.minimum(problem.upper, problem.total)
-    candidates = np.flatnonzero(capacity)
-    if len(candidates) <= S["small"]:
-        sample = candidates[:: len(candidates) // 32 + 1]
+    # A hard margin is capped, since no start should put more than the total on one row.
+    lower = np.where(np.isfinite(problem.lower), problem.lower, 0.0)
+    upper = np.minimum(problem.upper, problem.total or np.inf)
+    if len(problem) <= SMALL:
         mean = np.zeros(len(problem))
-        mean[sample] = capacity[sample] * (problem.total / capacity[sample].sum())
-        return Start(_fill(problem, capacity, np.argsort(problem.gradient(mean))), everything)
+        if problem.total == 0:
+            return Start(mean, everything)
+        sample, weights = systematic_sample(upper, 32)
+        mean[sample] = weights * (problem.total / weights.sum())
+        order = np.argsort(problem.gradient(mean))
+        return Start(_fill(np.zeros(len(problem)), upper, problem.total, order)[0], everything)
 
-    coarse, sample = _thin(problem, capacity)
-    b = smo(coarse, choose_start(coarse), None).coefficients
-    if np.count_nonzero((b > 0) & (b < coarse.upper)) > len(b) / 2:  # a narrow kernel
-        return Start(capacity * (problem.total / capacity.sum()), everything)
-    guess = np.zeros(len(problem))
-    guess[sample] = b
-    order = np.argsort(problem.gradient(guess))
-    order = order[capacity[order] > 0]
-    start = _fill(problem, capacity, order)
-    n_filled = np.count_nonzero(start)
-    n_free = np.count_nonzero((b > 0) & (b < coarse.upper))
-    reach = int(S["band"] * n_filled + S["free"] * S["thin"] * n_free) + 200
-    band = order[max(0, n_filled - reach) : n_filled + reach]
-    return Start(start, np.union1d(band, np.flatnonzero(capacity == 0)))
+    coarse, sample = _thin(problem, lower, upper)
+    solution = smo(coarse, choose_start(coarse), None)
+    b = solution.coefficients
+    n_free = np.count_nonzero((b > coarse.lower) & (b < coarse.upper))
+    if can_screen(coarse, b):
+        sketch = Sketch(coarse, b, solution.gradient)
+        sample, b = sample[sketch.landmarks], sketch.coefficients
+    order = np.argsort(problem.gram.product(everything, sample[b != 0], b[b != 0]) + problem.linear)
+    start, boundary = _fill(lower, upper, problem.total, order)
+    reach = np.count_nonzero(start) // 4 + THINNING * n_free + 200
+    return Start(start, np.sort(order[max(0, boundary - reach) : boundary + reach]))
 
 
-def _thin(problem, capacity):
-    sample, upper = systematic_sample(capacity, np.count_nonzero(capacity) // S["thin"])
-    return replace(
+def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indices]:
+    """The same problem on fewer rows, whose bounds grow to stand in for the others."""
+    (rising, highs), (falling, lows) = (
+        systematic_sample(room, np.count_nonzero(room) // THINNING + 1) for room in (upper, -lower)
+    )
+    sample = np.concatenate([rising, falling])
+    coarse = replace(
         problem,
         gram=problem.gram.take(sample),
         linear=problem.linear[sample],
-        lower=np.zeros(len(sample)),
-        upper=upper,
-        tolerance=lambda offset: S["tol"] * problem.tolerance(offset),
-    ), sample
+        lower=np.concatenate([np.zeros(len(rising)), -lows]),
+        upper=np.concatenate([highs, np.zeros(len(falling))]),
+        tolerance=lambda offset: SAMPLE_LOOSENESS * problem.tolerance(offset),
+    )
+    return coarse, sample
 
 
-def _fill(problem: Problem, capacity: Floats, order) -> Floats:
-    """Fill the rows to capacity, in this order, until the coefficients reach their total."""
-    room = capacity[order]
-    b = np.zeros(len(problem))
-    b[order] = np.clip(problem.total - (np.cumsum(room) - room), 0.0, room)
-    return b
+def _fill(lower: Floats, upper: Floats, total: float, order: Indices) -> tuple[Floats, int]:
+    """Raise rows to their upper bound, in this order, until the sum is ``total``.
+
+    Also returns the position in ``order`` at which that happens.
+    """
+    reached = np.cumsum((upper - lower)[order]) + lower.sum()
+    boundary = min(int(np.searchsorted(reached, total)), len(order) - 1)
+    b, last = lower.copy(), order[boundary]
+    b[order[:boundary]] = upper[order[:boundary]]
+    b[last] = np.clip(b[last] + total - b.sum(), lower[last], upper[last])
+    return b, boundary

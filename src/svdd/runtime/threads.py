@@ -1,6 +1,6 @@
 """Spread compiled work over threads that live no longer than one ``fit`` or ``predict``.
 
-No thread outlives a call, so forking is safe. No thread setting of another library is changed.
+No thread outlives a call, so forking is safe.
 """
 
 import math
@@ -10,14 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
+from itertools import pairwise
 
 import joblib
-from threadpoolctl import ThreadpoolController
+
+from svdd.runtime.blas import thread_limits
 
 SHORTEST_SHARED_SECONDS = 2e-4  # waking a thread costs about half of this
 LONGEST_PIECE_SECONDS = 1e-2  # Ctrl-C is seen between pieces
 
-_native_libraries = cache(ThreadpoolController)
 _cpu_count = cache(joblib.cpu_count)
 
 
@@ -31,9 +32,7 @@ class Team:
     @cached_property
     def size(self) -> int:
         if self.n_jobs is None:
-            # threadpoolctl, OMP_NUM_THREADS and joblib's workers all limit these libraries.
-            limits = [library.num_threads for library in _native_libraries().lib_controllers]
-            return min([_cpu_count(), *filter(None, limits)])
+            return min([_cpu_count(), *thread_limits()])
         return self.n_jobs if self.n_jobs > 0 else max(1, _cpu_count() + 1 + self.n_jobs)
 
     def run(self, task: Callable[[int, int], None], pieces: deque[tuple[int, int]]) -> None:
@@ -85,4 +84,4 @@ def spread(task: Callable[[int, int], None], n_items: int, seconds: float) -> No
     team = _team.get() or Team(1)
     n_pieces = min(n_items, team.size * math.ceil(seconds / team.size / LONGEST_PIECE_SECONDS))
     edges = [n_items * piece // n_pieces for piece in range(n_pieces + 1)]
-    team.run(task, deque(zip(edges, edges[1:], strict=False)))
+    team.run(task, deque(pairwise(edges)))

@@ -29,6 +29,9 @@ class TrainingSet:
     def take(self, rows: Indices, weights: Floats) -> "TrainingSet":
         return TrainingSet(self.gram.take(rows), weights, self.is_outlier[rows])
 
+    def cached(self, megabytes: float) -> "TrainingSet":
+        return replace(self, gram=self.gram.cached(megabytes))
+
     def share(self, chosen: Mask, among: Mask) -> float:
         """The part of the weight of ``among`` that is ``chosen``; 0 if it has none."""
         total = self.weights[among].sum()

@@ -85,7 +85,7 @@ class SphereTrainer(SphereDetector):
         self.n_iter_, guess = 0, None
         origin = typical_row(X, targets[1]) if self.kernel == "linear" else None
         kernel = Kernel(self.kernel, self.sigma_**-2, self.degree, self.coef0, origin, precomputed)
-        gram = Gram.of(kernel, X, merged.index, self.cache_size)
+        gram = Gram.of(kernel, X, merged.index)
         rows = TrainingSet(gram, merged.weights, is_outlier)
         if self.sigma == "auto" and kernel.radial:
             guess = self._tune_sigma(rows, costs, median_distance(*targets, n_sampled=100))
@@ -93,7 +93,9 @@ class SphereTrainer(SphereDetector):
             rows = replace(rows, gram=gram.with_kernel(kernel))
 
         with progress("Fitting", self.verbose) as report:
-            sphere = fit_sphere(rows, costs, self.tol, self._settings(report), guess)
+            sphere = fit_sphere(
+                rows.cached(self.cache_size), costs, self.tol, self._settings(report), guess
+            )
         self._kernel_fields = dict(vars(kernel))
         self.solver_ = sphere.solution.backend
         self.n_iter_ += sphere.solution.n_iter

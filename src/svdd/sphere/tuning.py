@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 
 
 class GoalMet(Exception):
-    """No sigma could come closer than the last one."""
+    """The last sigma came as close as the count of support vectors can tell."""
 
 
 def tuning_sample(rows: TrainingSet, size: int | None, phase: float) -> TrainingSet:
@@ -54,7 +54,8 @@ class SigmaSearch:
     def __init__(
         self, rows: TrainingSet, costs: Costs, goal: float, tol: float, settings: Settings
     ) -> None:
-        self.rows, self.costs, self.goal, self.tol = rows, costs, goal, tol
+        self.rows = rows.cached(settings.cache_size)
+        self.costs, self.goal, self.tol = costs, goal, tol
         self.report, self.settings = settings.report, Settings("smo", settings.max_iter)
         self.trials: dict[float, Trial] = {}
 
@@ -115,7 +116,8 @@ class SigmaSearch:
         if log_sigma not in self.trials:
             self.trials[log_sigma] = self._fit(log_sigma)
         mismatch = self.trials[log_sigma].support_fraction - self.goal
-        if abs(mismatch) <= min(0.5 / np.count_nonzero(~self.rows.is_outlier), 0.005):
+        half_a_row = 0.5 / np.count_nonzero(~self.rows.is_outlier)
+        if abs(mismatch) <= min(max(half_a_row, 0.01 * self.goal), 0.004):
             raise GoalMet
         return mismatch
 
