@@ -10,14 +10,22 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import two_classes
 
-from svdd import SVDD, SMOClassifier
+from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd.monitor.whitening import Whitener
 
 
 @pytest.mark.filterwarnings("ignore:y has several values")
+@pytest.mark.filterwarnings("ignore:.*normal rows can hold")
 @parametrize_with_checks(
     [
         SVDD(),
         SVDD(kernel="linear"),
+        SVDD(metric="precomputed"),
+        NystroemSVDD(),
+        NystroemSVDD(n_components=8),
+        SVDDMonitor(),
+        SVDDMonitor(SVDD(sigma="scale"), false_alarm_rate=0.1),
+        Whitener(),
         SMOClassifier(),
         SMOClassifier(kernel="linear"),
         SMOClassifier(kernel="precomputed"),

@@ -1,7 +1,9 @@
 """Exact, fast Support Vector Data Description and kernel SVMs for scikit-learn."""
 
 from svdd.classifier.estimator import SMOClassifier
+from svdd.monitor.estimator import SVDDMonitor
+from svdd.nystroem.estimator import NystroemSVDD
 from svdd.sphere.exact import SVDD
 
-__all__ = ["SVDD", "SMOClassifier"]
+__all__ = ["SVDD", "NystroemSVDD", "SMOClassifier", "SVDDMonitor"]
 __version__ = "0.1.0"

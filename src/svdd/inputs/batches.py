@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from svdd.inputs.frames import is_frame
 from svdd.runtime.threads import threads
 
 BATCH_VALUES = 2**21  # 16 MB of float64
@@ -49,7 +50,7 @@ def map_rows(estimator: Any, X: Any, method: RowMethod, width: int = 1) -> Any:
         return _map_blocks(estimator, X, method, width)
     X = as_sliceable(X)
     ranges = list(batches(X, width)) if len(X.shape) == 2 else []
-    with threads(estimator.n_jobs):
+    with threads(getattr(estimator, "n_jobs", None)):
         if len(ranges) <= 1:
             return method(estimator, X)
         out = None
@@ -68,4 +69,39 @@ def check_fitted(estimator: Any) -> None:
 
 
 def _map_blocks(estimator: Any, X: Any, method: RowMethod, width: int) -> Any:
-    raise NotImplementedError
+    """A lazy array with one chunk for each block of ``X``."""
+    import dask
+
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, but this Dask collection has {X.ndim}.")
+    # A copy, so that fitting the estimator again does not change results yet to be computed.
+    frozen = dask.delayed(copy.copy(estimator), traverse=False)
+    has_example = hasattr(estimator, "_example_row")
+    trial = estimator._example_row(X) if has_example else example_row(X)
+    empty = map_rows(estimator, trial, method)[:0]  # checks the columns now, and finds the dtype
+    task = partial(_map_block, method=method, width=width, empty=empty)
+    if is_frame(X):
+        import dask.array as da
+
+        shape = (np.nan, *empty.shape[1:])
+        blocks = (dask.delayed(task)(block, frozen) for block in X.to_delayed())
+        parts = [da.from_delayed(block, shape, meta=empty) for block in blocks]
+        return da.concatenate(parts, allow_unknown_chunksizes=True)
+    X = X.rechunk({1: -1})
+    if empty.ndim == 1:
+        return X.map_blocks(task, frozen, drop_axis=1, meta=empty)
+    return X.map_blocks(task, frozen, chunks=(X.chunks[0], empty.shape[1:]), meta=empty)
+
+
+def _map_block(X: Any, estimator: Any, method: RowMethod, width: int, empty: np.ndarray) -> Any:
+    with threads(1):  # Dask already runs one task on each core
+        return map_rows(estimator, X, method, width) if X.shape[0] else empty
+
+
+def example_row(X: Any) -> Any:
+    """One row of zeros with the columns of a Dask collection."""
+    if not is_frame(X):
+        return np.zeros((1, X.shape[1]))
+    import pandas as pd
+
+    return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)

@@ -23,8 +23,7 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
             estimator.n_features_in_ = X.shape[1]
         if estimator.n_features_in_ == X.shape[1]:
             return X
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked values. Fill them in, or drop their rows.")
+    refuse_masked(X)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     if sparse.issparse(X):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)  # the flag below is cached
@@ -37,6 +36,12 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
             "Rescale the columns, or remove the rows that hold such values."
         )
     return X
+
+
+def refuse_masked(X: Any) -> None:
+    """scikit-learn would drop the mask, and use the values under it."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked values. Fill them in, or drop their rows.")
 
 
 def _is_ready(X: Any) -> bool:
@@ -75,8 +80,8 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         )
 
 
-def validate_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> Floats:
-    """Return one finite, non-negative weight for each row."""
+def validate_weights(sample_weight: Any, n_rows: int, *, partial: bool = False) -> Floats:
+    """Return one finite, non-negative weight for each row. A ``partial`` set may be all zero."""
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
@@ -88,7 +93,7 @@ def validate_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = 
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0 or weights.max() > LARGEST_VALUE:
         raise ValueError(f"sample_weight must not be negative, nor above {LARGEST_VALUE:g}.")
-    if not (weights.any() or allow_all_zero):
+    if not (weights.any() or partial):
         raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
     return weights
 

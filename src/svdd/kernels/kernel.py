@@ -87,17 +87,23 @@ class Kernel:
         groups = np.array_split(np.arange(X.shape[0]), -(-X.shape[0] // 32))
         return np.concatenate([matrix.block(rows, rows).diagonal() for rows in groups])
 
-    def sums(self, X: Matrix, Z: Matrix, weights: Floats, support: Indices) -> Floats:
+    def sums(self, X: Matrix, Z: Matrix, weights: Floats, support: Indices | None = None) -> Floats:
         """``sum_j weights[j] * k(x, Z[j])`` for each row ``x``.
 
-        ``support`` holds the positions of ``Z`` among the columns of precomputed input.
+        Precomputed input needs ``support``: the positions of ``Z`` among its columns.
         """
-        matrix, rows = self.matrix(X, Z), np.arange(X.shape[0])
-        return matrix.product(rows, self.columns(support), weights[None])[0]
+        columns = np.arange(len(weights)) if support is None else self.columns(support)
+        return self.matrix(X, Z).product(np.arange(X.shape[0]), columns, weights[None])[0]
 
     def block(self, X: Matrix, Z: Matrix) -> Floats:
         """All values between the rows of ``X`` and ``Z``, which must be few."""
         return self.matrix(X, Z).block(np.arange(X.shape[0]), np.arange(Z.shape[0]))
+
+    def log_block(self, X: Matrix, Z: Matrix) -> Floats:
+        """The logarithms of a radial kernel's textbook values, which do not underflow."""
+        with np.errstate(over="ignore"):
+            squares = np.minimum(self.gamma * Kernel("squared_distance").block(X, Z), 1e300)
+        return -squares if self.function == "rbf" else -np.sqrt(squares)
 
     def support_vectors(self, X: Matrix, support: Indices) -> Matrix:
         """A copy of the training rows that scoring needs: none for precomputed input."""

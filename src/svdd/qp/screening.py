@@ -9,30 +9,14 @@ kernel values against those few rows alone.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from svdd.qp.problem import EPSILON, Problem
+from svdd.qp.projection import project
 from svdd.runtime.arrays import Floats, Indices
-from svdd.runtime.blas import serial_blas
 
 MIN_SUPPORT = 1000
 THINNING = 12  # support vectors for each landmark
 MAX_LANDMARKS = 1024
-RIDGE = 1e-10
-
-
-def project(K: Floats, sums: Floats, total: float) -> Floats:
-    """The coefficients, summing to ``total``, of the point nearest to c = sum_j b[j] phi(x[j]).
-
-    ``K`` is the kernel among the landmarks, ``sums`` holds <phi(landmark), c>, and ``total`` is
-    sum(b). Measuring from the first landmark removes the constraint, and any shift of the kernel.
-    """
-    R = K[1:, 1:] - K[0, 1:] - K[1:, :1] + K[0, 0]
-    R[np.diag_indices_from(R)] += RIDGE * R.diagonal() + 1e-300
-    rest = sums[1:] - sums[0] - total * (K[0, 1:] - K[0, 0])
-    with serial_blas():
-        rest = cho_solve(cho_factor(R.T, overwrite_a=True), rest)
-    return np.append(total - rest.sum(), rest)
 
 
 def can_screen(problem: Problem, b: Floats) -> bool:

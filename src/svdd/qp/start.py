@@ -25,11 +25,11 @@ def choose_start(problem: Problem) -> Start:
     everything = np.arange(len(problem))
     # A hard margin is capped, since no start should put more than the total on one row.
     lower = np.where(np.isfinite(problem.lower), problem.lower, 0.0)
-    upper = np.minimum(problem.upper, problem.total or np.inf)
+    upper = np.minimum(problem.upper, problem.total if problem.total > 0 else np.inf)
     if len(problem) <= SMALL:
         mean = np.zeros(len(problem))
-        if problem.total == 0:
-            return Start(mean, everything)
+        if problem.total <= 0:
+            return Start(problem.feasible(mean) if problem.total else mean, everything)
         sample, weights = systematic_sample(upper, 32)
         mean[sample] = weights * (problem.total / weights.sum())
         order = np.argsort(problem.gradient(mean))

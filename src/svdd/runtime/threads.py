@@ -65,7 +65,10 @@ _team: ContextVar[Team | None] = ContextVar("team", default=None)
 
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
-    """Let `spread` use ``n_jobs`` threads inside this block."""
+    """Let `spread` use ``n_jobs`` threads inside this block. None keeps an outer choice."""
+    if n_jobs is None and _team.get() is not None:
+        yield
+        return
     team = Team(n_jobs)
     token = _team.set(team)
     try:

@@ -1,15 +1,17 @@
 """Everything that a fitted sphere can say about new rows, however it was fitted."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from svdd.base import KernelMachine
-from svdd.inputs.batches import map_rows
+from svdd.inputs.batches import check_fitted, map_rows
+from svdd.inputs.frames import like
 from svdd.inputs.validation import check_precomputed, validate_rows
-from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.kernels import Kernel
+from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.sphere import similarity
 from svdd.sphere.scoring import detector_score
 
 
@@ -75,7 +77,28 @@ class SphereDetector(OutlierMixin, KernelMachine):
         float
             The mean of the share of targets accepted and the share of outliers rejected.
         """
-        return detector_score(self, X, y, sample_weight)
+        return detector_score(self, X, y, sample_weight, self.outlier_label)
+
+    def feature_contributions(self, X: Any) -> Any:
+        """Return how far each column is from what the nearby support vectors would have it be.
+
+        That is the squared difference between the row and the kernel-weighted mean of the normal
+        support vectors, over sigma squared. It stays informative however far out the row is.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (n_samples, n_features)
+            Non-negative. A DataFrame if ``X`` is one.
+        """
+        check_fitted(self)
+        return like(
+            X, map_rows(self, X, SphereDetector._feature_contributions, self.n_features_in_)
+        )
 
     def _validate(self, X: Any) -> Matrix:
         X = validate_rows(self, X, reset=False)
@@ -83,17 +106,10 @@ class SphereDetector(OutlierMixin, KernelMachine):
             check_precomputed(X, distances=True, training=False)
         return X
 
-    def _distance_of_valid(self, X: Matrix) -> Floats:
-        kernel = self._kernel
-        sums = kernel.sums(X, self.support_vectors_, self.dual_coef_[0], self.support_)
-        if kernel.radial:
-            return np.maximum(self._centre_term - 2 * sums, 0.0)
-        with np.errstate(invalid="ignore", over="ignore"):
-            squares = kernel.diagonal(X) - 2 * sums + self._centre_term
-        return np.where(np.isfinite(squares), np.maximum(squares, 0.0), np.inf)
-
     def _squared_distance(self, X: Any) -> Floats:
-        return self._distance_of_valid(self._validate(X))
+        X, kernel = self._validate(X), self._kernel
+        sums = kernel.sums(X, self.support_vectors_, self.dual_coef_[0], self.support_)
+        return squared_distances(kernel, X, sums, self._centre_term)
 
     def _score_samples(self, X: Any) -> Floats:
         return -self._squared_distance(X)
@@ -101,8 +117,33 @@ class SphereDetector(OutlierMixin, KernelMachine):
     def _decision_function(self, X: Any) -> Floats:
         return self._score_samples(X) - self.offset_
 
-    def _accepts(self, X: Matrix) -> Mask:
-        return self._distance_of_valid(X) <= -self.offset_
-
     def _predict(self, X: Any) -> Indices:
-        return np.where(self._accepts(self._validate(X)), 1, -1)
+        return np.where(self._squared_distance(X) <= -self.offset_, 1, -1)
+
+    def _log_similarity(self, X: Any) -> Floats:
+        """A score that is 0 on the sphere and keeps far rows in order."""
+        if not self._kernel.radial:  # these distances do not level off
+            return self._decision_function(X) / (-self.offset_ or 1.0)
+        margin = (self._centre_term + self.offset_) / 2
+        return similarity.log_similarity(
+            self._kernel, self._validate(X), self.support_vectors_, self.dual_coef_[0], margin
+        )
+
+    def _residuals(self, X: Any) -> Floats:
+        if self._kernel.precomputed:
+            raise ValueError("Feature contributions need features, not metric='precomputed'.")
+        return similarity.residuals(
+            self._kernel, self._validate(X), self.support_vectors_, self.dual_coef_[0]
+        )
+
+    def _feature_contributions(self, X: Any) -> Floats:
+        return self._residuals(X) ** 2
+
+
+def squared_distances(kernel: Kernel, X: Matrix, sums: Floats, centre_term: float) -> Floats:
+    """``k(x, x) - 2 <phi(x), centre> + |centre|**2``; infinite where the kernel overflows."""
+    if kernel.radial:
+        return np.maximum(centre_term - 2 * sums, 0.0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        squares = kernel.diagonal(X) - 2 * sums + centre_term
+    return np.where(np.isfinite(squares), np.maximum(squares, 0.0), np.inf)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.validation import (
     check_option,
@@ -12,9 +10,7 @@ from svdd.inputs.validation import (
     validate_rows,
     validate_weights,
 )
-from svdd.runtime.arrays import Matrix
-from svdd.sphere.fitting import support_fraction
-from svdd.sphere.trainer import ExactFit, SphereTrainer
+from svdd.sphere.trainer import SphereTrainer
 
 
 class SVDD(SphereTrainer):
@@ -175,21 +171,8 @@ class SVDD(SphereTrainer):
             weights = validate_weights(sample_weight, X.shape[0])
             fit = self._fit_exactly(X, is_outlier, weights, precomputed)
             self._publish(X, fit)
-            self._warn_unless_solved(fit.sphere)
+            self._warn_unless_solved(fit.sphere.solution)
         return self
-
-    def _publish(self, X: Matrix, fit: ExactFit) -> None:
-        rows, sphere = fit.rows, fit.sphere
-        b, bounds = sphere.solution.coefficients, sphere.costs.bounds(rows)
-        self.support_, _, self.dual_coef_ = fit.merged.share_out(b[None], bounds)
-        self.support_vectors_ = rows.gram.kernel.support_vectors(X, self.support_)
-        self._centre_term = float(np.sum(b * (sphere.solution.gradient + rows.gram.diagonal / 2)))
-        self._set_radius(self._centre_term - 2 * sphere.threshold)
-        self.support_fraction_ = support_fraction(rows, sphere)
-        outside, is_outlier = sphere.outside, rows.is_outlier
-        self.frac_error_ = np.array(
-            [rows.share(outside, ~is_outlier), rows.share(~outside, is_outlier)]
-        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,11 +12,11 @@ from svdd.inputs.validation import check_number, check_option
 from svdd.kernels import RADIAL, Gram, Kernel
 from svdd.kernels.tables import typical_row
 from svdd.kernels.widths import median_distance, total_variance
-from svdd.qp import check_size
+from svdd.qp import Solution, check_size
 from svdd.runtime.arrays import Floats, Mask, Matrix
 from svdd.runtime.progress import progress
 from svdd.sphere.detector import SphereDetector
-from svdd.sphere.fitting import Costs, Sphere, TrainingSet, fit_sphere
+from svdd.sphere.fitting import Costs, Sphere, TrainingSet, fit_sphere, support_fraction
 from svdd.sphere.tuning import SigmaSearch, tuning_sample
 
 SIGMA_RULES = ("auto", "scale", "median", "narrow")
@@ -145,9 +145,22 @@ class SphereTrainer(SphereDetector):
         self.n_iter_ = sum(trial.n_iter for trial in search.trials.values())
         return best.coefficients if sample is rows else None
 
-    def _warn_unless_solved(self, sphere: Sphere) -> None:
+    def _publish(self, X: Matrix, fit: ExactFit) -> None:
+        rows, sphere = fit.rows, fit.sphere
+        b, bounds = sphere.solution.coefficients, sphere.costs.bounds(rows)
+        self.support_, _, self.dual_coef_ = fit.merged.share_out(b[None], bounds)
+        self.support_vectors_ = rows.gram.kernel.support_vectors(X, self.support_)
+        self._centre_term = float(np.sum(b * (sphere.solution.gradient + rows.gram.diagonal / 2)))
+        self._set_radius(self._centre_term - 2 * sphere.threshold)
+        self.support_fraction_ = support_fraction(rows, sphere)
+        outside, is_outlier = sphere.outside, rows.is_outlier
+        self.frac_error_ = np.array(
+            [rows.share(outside, ~is_outlier), rows.share(~outside, is_outlier)]
+        )
+
+    def _warn_unless_solved(self, solution: Solution) -> None:
         softer = "raise frac_error" if self.C is None else "lower C"
-        self._warn_unless_converged(sphere.solution, softer)
+        self._warn_unless_converged(solution, softer)
 
     def _set_radius(self, squared_radius: float) -> None:
         self.radius_ = math.sqrt(max(squared_radius, 0.0))
