@@ -99,12 +99,6 @@ class Kernel:
         """All values between the rows of ``X`` and ``Z``, which must be few."""
         return self.matrix(X, Z).block(np.arange(X.shape[0]), np.arange(Z.shape[0]))
 
-    def log_block(self, X: Matrix, Z: Matrix) -> Floats:
-        """The logarithms of a radial kernel's textbook values, which do not underflow."""
-        with np.errstate(over="ignore"):
-            squares = np.minimum(self.gamma * Kernel("squared_distance").block(X, Z), 1e300)
-        return -squares if self.function == "rbf" else -np.sqrt(squares)
-
     def support_vectors(self, X: Matrix, support: Indices) -> Matrix:
         """A copy of the training rows that scoring needs: none for precomputed input."""
         return np.empty((0, 0)) if self.precomputed else X[support]

@@ -16,6 +16,7 @@ from svdd.runtime.simd import ROUNDER, Vector, full, load, power_of_two, sqrt, s
 
 IDENTITY, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(5)
 WIDTH = 16  # enough independent lanes to hide the latency of Horner's rule
+LOWEST_POWER = -900.0  # of two; well clear of subnormal numbers, which are slow
 LOG2_E = math.log2(math.e)
 
 
@@ -27,6 +28,7 @@ class Profile(NamedTuple):
     gamma: float = 1.0
     coef0: float = 0.0
     degree: int = 1
+    shift: float = 1.0  # what is taken off a radial kernel
 
 
 # (2**r - 1) / r on [-1/2, 1/2] to 2e-15, highest power first.
@@ -35,16 +37,17 @@ SERIES = tuple(_series.convert(kind=Polynomial).coef[::-1].tolist())
 
 
 @subroutine
-def _exp2m1(t: Vector) -> Vector:
-    """2**t - 1 for t <= 0, as 2**k (2**r - 1) + (2**k - 1) with k = round(t) and r = t - k."""
-    t = where(t > -64.0, t, -64.0)
+def _exp2(t: Vector, shift: float) -> Vector:
+    """2**t - shift for t <= 0, as 2**k (2**r - 1) + (2**k - shift) with k = round(t), r = t - k."""
+    t = where(t > LOWEST_POWER, t, LOWEST_POWER)
     rounded = t + ROUNDER
     r = t - (rounded - ROUNDER)
-    series = full(SERIES[0], WIDTH)
-    for power in range(1, len(SERIES)):
-        series = series * r + SERIES[power]
+    # Horner's rule on the odd and the even powers apart, which halves the chain of waiting.
+    square, odd, even = r * r, full(SERIES[0], WIDTH), full(SERIES[1], WIDTH)
+    for power in range(2, len(SERIES), 2):
+        odd, even = odd * square + SERIES[power], even * square + SERIES[power + 1]
     scale = power_of_two(rounded)
-    return scale * (series * r) + (scale - 1.0)
+    return scale * (odd * square + even * r) + (scale - shift)
 
 
 @subroutine
@@ -54,11 +57,11 @@ def apply_profile(profile: Profile, values: Floats, n_values: int) -> None:
     if profile.shape == GAUSSIAN:
         rate = -gamma * LOG2_E
         for i in range(0, n_values, WIDTH):
-            store(values, i, _exp2m1(rate * load(values, i, WIDTH)))
+            store(values, i, _exp2(rate * load(values, i, WIDTH), profile.shift))
     elif profile.shape == LAPLACIAN:
         rate = -math.sqrt(gamma) * LOG2_E
         for i in range(0, n_values, WIDTH):
-            store(values, i, _exp2m1(rate * sqrt(load(values, i, WIDTH))))
+            store(values, i, _exp2(rate * sqrt(load(values, i, WIDTH)), profile.shift))
     elif profile.shape == POLYNOMIAL:
         for i in range(0, n_values, WIDTH):
             base = gamma * load(values, i, WIDTH) + coef0
@@ -71,5 +74,5 @@ def apply_profile(profile: Profile, values: Floats, n_values: int) -> None:
         for i in range(0, n_values, WIDTH):
             u = gamma * load(values, i, WIDTH) + coef0
             minus_sign = where(u < 0.0, 1.0, -1.0)
-            e = _exp2m1(2.0 * LOG2_E * minus_sign * u)
+            e = _exp2(2.0 * LOG2_E * minus_sign * u, 1.0)
             store(values, i, minus_sign * e / (2.0 + e))

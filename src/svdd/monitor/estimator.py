@@ -114,10 +114,11 @@ class SVDDMonitor(OutlierMixin, Estimator):
                 model[0].constant_scale = Whitener().scales_of(take_rows(X, normal))
 
             self.estimator_ = pipelines.fit_clone(model, X, normal, outliers)
+            guess = pipelines.coefficients(self.estimator_, normal, outliers)
             scores = np.full(X.shape[0], np.nan)
             for train, test in self._folds(X, groups, is_outlier):
                 scores[test] = pipelines.log_similarity(
-                    pipelines.fit_clone(model, X, train, outliers), take_rows(X, test)
+                    pipelines.fit_clone(model, X, train, outliers, guess), take_rows(X, test)
                 )
             has_steps = bool(pipelines.split(model)[0])
             self._references = reference_values(take_rows(X, normal)) if has_steps else None

@@ -9,6 +9,10 @@ from sklearn.pipeline import Pipeline
 from svdd.inputs.batches import map_rows, take_rows
 from svdd.runtime.arrays import Floats, Indices
 from svdd.sphere.detector import SphereDetector
+from svdd.sphere.exact import SVDD
+
+# A fold only supplies scores for a quantile, so with this many support vectors it stops early.
+MANY_SUPPORT_VECTORS, FOLD_TOL = 10_000, 1e-3
 
 
 def split(model: Any) -> tuple[list[Any], Any]:
@@ -29,20 +33,38 @@ def preprocess(model: Any, X: Any) -> Any:
     return X
 
 
-def fit_clone(template: Any, X: Any, normal: Indices, outliers: Indices) -> Any:
-    """Fit the preprocessing on the normal rows alone, and the sphere on both kinds."""
-    model = clone(template)
+def fit_clone(
+    template: Any, X: Any, normal: Indices, outliers: Indices, guess: Floats | None = None
+) -> Any:
+    """Fit the preprocessing on the normal rows alone, and the sphere on both kinds.
+
+    ``guess`` is what `coefficients` gives for a fit on all of ``X``.
+    """
+    model, rows = clone(template), np.r_[normal, outliers]
     steps, sphere = split(model)
-    X_normal = take_rows(X, normal)
+    Z, labels = take_rows(X, normal), None
     for step in steps:
-        X_normal = step.fit(X_normal).transform(X_normal)
-    if len(outliers) == 0:
-        sphere.fit(X_normal)
-    else:
-        labels = np.full(len(normal) + len(outliers), sphere.outlier_label, dtype=object)
+        Z = step.fit(Z).transform(Z)
+    if len(outliers):
+        Z = preprocess(model, take_rows(X, rows))
+        labels = np.full(len(rows), sphere.outlier_label, dtype=object)
         labels[: len(normal)] = f"not {sphere.outlier_label}"
-        sphere.fit(preprocess(model, take_rows(X, np.r_[normal, outliers])), labels)
+    if guess is None:
+        sphere.fit(Z, labels)
+    else:
+        sphere.tol = max(sphere.tol, FOLD_TOL)
+        sphere._fit(Z, labels, None, guess[rows] * (len(guess) / len(rows)))
     return model
+
+
+def coefficients(model: Any, normal: Indices, outliers: Indices) -> Floats | None:
+    """Each row's coefficient, if the fit was so large that the folds should start from it."""
+    sphere, rows = sphere_of(model), np.r_[normal, outliers]
+    if not isinstance(sphere, SVDD) or len(sphere.support_) < MANY_SUPPORT_VECTORS:
+        return None
+    b = np.zeros(len(rows))
+    b[rows[sphere.support_]] = sphere.dual_coef_[0]
+    return b
 
 
 def log_similarity(model: Any, X: Any) -> Floats:

@@ -11,15 +11,16 @@ from svdd.inputs.blocks import Blocks
 from svdd.inputs.labels import warn_of_unmatched_label
 from svdd.inputs.validation import check_number, validate_weights
 from svdd.nystroem.passes import Census, Refinement, Survey
-from svdd.nystroem.refining import Estimate, choose_landmarks, project_solution, refine
+from svdd.nystroem.refining import Refiner, choose_candidates
 from svdd.nystroem.reservoir import Reservoir
+from svdd.nystroem.span import Pool
 from svdd.runtime.progress import progress, silent
 from svdd.sphere.fitting import ROUNDING
 from svdd.sphere.trainer import ExactFit, SphereTrainer
 
 MAX_COMPONENTS = 4096  # a projection holds a few square matrices of this size
 N_REFINEMENTS = 2
-SAMPLE_ROWS, SAMPLE_VALUES = 2**15, 2**23  # wide data gets the smaller sample
+SAMPLE_ROWS, SAMPLE_VALUES, WIDE_SAMPLE_ROWS = 2**15, 2**23, 2**13  # wide data gets fewer rows
 
 
 class NystroemSVDD(SphereTrainer):
@@ -34,7 +35,7 @@ class NystroemSVDD(SphereTrainer):
     frac_error : float or (float, float), default=0.05
         As in `SVDD`.
     n_components : int, default=1024
-        The number of landmarks, at most 4096. A narrow sigma needs more of them.
+        The most landmarks to use, up to 4096. A narrow sigma needs more of them.
     sigma, frac_sv, C, outlier_label, kernel, degree, coef0, sigma_bounds, max_tuning_samples
         As in `SVDD`. Sigma is chosen on a sample.
     solver, tol, max_iter, cache_size
@@ -136,7 +137,7 @@ class NystroemSVDD(SphereTrainer):
             blocks = Blocks.of(self, X, y, sample_weight)
             seed = check_random_state(self.random_state).randint(2**31 - 1)
             sample = self._survey(blocks, seed)
-            fit = self._fit_exactly(sample.X, sample.is_outlier, sample.weights)
+            fit = self._fit_exactly(sample.X, sample.groups == 1, sample.weights)
             self._publish(sample.X, fit)
             self._warn_unless_solved(fit.sphere.solution)
             if sample.is_complete and len(self.support_) <= self.n_components:
@@ -153,36 +154,37 @@ class NystroemSVDD(SphereTrainer):
             return blocks.summarise(function, lambda done: report(done, f"{blocks.n_rows:,} rows"))
 
     def _survey(self, blocks: Blocks, seed: int) -> Reservoir:
-        size = max(min(SAMPLE_ROWS, SAMPLE_VALUES // self.n_features_in_), 8 * self.n_components)
+        size = min(SAMPLE_ROWS, max(SAMPLE_VALUES // self.n_features_in_, WIDE_SAMPLE_ROWS))
         survey = self._pass("Sampling", blocks, Survey.of, size=size, seed=seed)
-        validate_weights(survey.sample.counts, 2)  # the error for weights that are all zero
+        validate_weights(survey.sample.counts[:2], 2)  # the error for weights that are all zero
         if len(survey.labels) > 1 and self.outlier_label not in survey.labels:
             warn_of_unmatched_label(self.outlier_label)
         return survey.sample
 
     def _confine(self, blocks: Blocks, sample: Reservoir, fit: ExactFit, seed: int) -> None:
         """Replace the sample's exact sphere by one on the landmarks that has seen all rows."""
-        solution, costs, kernel = fit.sphere.solution, fit.sphere.costs, self._kernel
-        X, chosen = sample.X[fit.merged.index], choose_landmarks(solution, self.n_components)
-        chosen = chosen[np.argsort(fit.merged.index[chosen])]
-        estimate = Estimate(X, fit.rows, solution, project_solution(kernel, X[chosen], X, solution))
+        solution, kernel = fit.sphere.solution, self._kernel
+        X, candidates = sample.X[fit.merged.index], choose_candidates(solution, self.n_components)
+        candidates = candidates[np.argsort(fit.merged.index[candidates])]
+        pool = Pool(kernel, X[candidates])
+        refiner = Refiner(pool, X, fit.rows, fit.sphere, self.n_components)
         for turn in range(1, 1 if sample.is_complete else N_REFINEMENTS + 1):
             options = {
-                "boundary": estimate.boundary(costs),
-                "size": sample.size,
+                "boundary": refiner.boundary(),
+                "size": sample.size // 2,
                 "seed": seed + turn,
             }
             seen = self._pass(f"Refining {turn}/{N_REFINEMENTS}", blocks, Refinement.of, **options)
-            estimate = refine(estimate, seen, costs, self.tol, self._settings(silent))
-            self.n_iter_ += estimate.solution.n_iter
-            self._warn_unless_solved(estimate.solution)
+            solution = refiner.absorb(seen, self.tol, self._settings(silent))
+            self.n_iter_ += solution.n_iter
+            self._warn_unless_solved(solution)
+        if not sample.is_complete:
+            refiner.choose_landmarks()
 
-        census = self._pass(
-            "Setting the radius", blocks, Census.of, boundary=estimate.boundary(costs)
-        )
-        squared_radius, self.frac_error_ = census.cut(estimate.rejected_share(costs))
-        centre = estimate.centre
-        self.support_ = sample.records["position"][fit.merged.index[chosen]]
+        centre, level = refiner.centre, refiner.boundary().level
+        census = self._pass("Setting the radius", blocks, Census.of, centre=centre, level=level)
+        squared_radius, self.frac_error_ = census.cut(refiner.rejected_share)
+        self.support_ = sample.records["position"][fit.merged.index[candidates[centre.chosen]]]
         self.support_vectors_, self.dual_coef_ = centre.landmarks, centre.coefficients[None]
         self._centre_term = centre.term
         # The row that sets the radius must stay inside however its kernel sum is rounded.

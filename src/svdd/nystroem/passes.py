@@ -10,7 +10,9 @@ from svdd.nystroem.reservoir import Reservoir
 from svdd.nystroem.span import Centre
 from svdd.runtime.arrays import Floats, Mask
 
+HELD = 2  # added to a row's class, 0 for a target and 1 for an outlier, to give its group
 BINS_PER_E_FOLD, N_BINS = 256, 2**14
+FINEST = 1e-9  # bins are even within this share of the squared radius, and widen beyond it
 
 
 def _is_outlier(batch: Batch, outlier_label: Any) -> Mask:
@@ -33,7 +35,9 @@ class Survey:
         is_outlier = _is_outlier(batch, outlier_label)
         if is_outlier.any():
             labels = (outlier_label,)
-        return cls(Reservoir.draw(batch, is_outlier, 1.0, size, seed), frozenset(labels))
+        return cls(
+            Reservoir.draw(batch, is_outlier.astype(np.int8), 1.0, size, seed), frozenset(labels)
+        )
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(self.sample + other.sample, self.labels | other.labels)
@@ -46,41 +50,33 @@ class Boundary:
     centre: Centre
     level: float
     doubt: float  # how far off that may be
-    cutoff: float  # targets beyond this are surely outside
+    held_costs: Floats  # the signed bound at which each class is held on the wrong side, or 0
 
 
 @dataclass(frozen=True)
 class Refinement:
-    """A sum over the targets that are surely outside, and a sample of the rest near the boundary."""
+    """A sum over the rows on the wrong side, and a sample that is densest near the boundary."""
 
-    outside_sums: Floats  # sum of weight * k(landmark, row)
-    outside_weight: float
+    held_sums: Floats  # of coefficient * k(candidate, row)
     sample: Reservoir
 
     @classmethod
     def of(
         cls, batch: Batch, boundary: Boundary, outlier_label: Any, size: int, seed: int
     ) -> "Refinement":
-        centre, is_outlier = boundary.centre, _is_outlier(batch, outlier_label)
-        distances = centre.squared_distances(batch.X)
-        is_summed = (distances > boundary.cutoff) & ~is_outlier
-        summed = np.flatnonzero(is_summed)
-        weights, sums = batch.weights[summed], np.zeros(len(centre.coefficients))
-        if len(summed):
-            sums = centre.kernel.sums(centre.landmarks, batch.X[summed], weights)
+        classes = _is_outlier(batch, outlier_label).astype(np.int8)
+        excess = (1 - 2 * classes) * (boundary.centre.squared_distances(batch.X) - boundary.level)
+        costs = boundary.held_costs[classes] * (excess > 0)
+        sums = boundary.centre.pool.sums(batch.X, costs * batch.weights)
 
-        # Rows matter more the further they are on the wrong side for their class.
-        error = np.where(is_outlier, -1, 1) * (distances - boundary.level)
-        error = np.clip(error, -1e6 * boundary.doubt, 1e6 * boundary.doubt) / boundary.doubt
-        importance = np.where(error > 0, 1 + error**2, 1 / (1 + error**2)) * ~is_summed
-        return cls(sums, weights.sum(), Reservoir.draw(batch, is_outlier, importance, size, seed))
+        # Wrong rows that are not held are rare ones, of which the farthest matter most.
+        remoteness = 1 + np.minimum(np.abs(excess), 1e9 * boundary.doubt) / boundary.doubt
+        importance = np.where((excess > 0) & (costs == 0), remoteness, 1 / remoteness)
+        groups = classes + HELD * (costs != 0)
+        return cls(sums, Reservoir.draw(batch, groups, importance, size, seed))
 
     def __add__(self, other: "Refinement") -> "Refinement":
-        return Refinement(
-            self.outside_sums + other.outside_sums,
-            self.outside_weight + other.outside_weight,
-            self.sample + other.sample,
-        )
+        return Refinement(self.held_sums + other.held_sums, self.sample + other.sample)
 
 
 @dataclass(frozen=True)
@@ -91,12 +87,10 @@ class Census:
     farthest: Floats  # the largest squared distance in each bin
 
     @classmethod
-    def of(cls, batch: Batch, boundary: Boundary, outlier_label: Any) -> "Census":
-        distances = boundary.centre.squared_distances(batch.X)
+    def of(cls, batch: Batch, centre: Centre, level: float, outlier_label: Any) -> "Census":
+        distances = centre.squared_distances(batch.X)
         with np.errstate(over="ignore"):
-            steps = BINS_PER_E_FOLD * np.arcsinh(
-                (distances - boundary.level) / boundary.doubt * 1e4
-            )
+            steps = BINS_PER_E_FOLD * np.arcsinh((distances / (level or 1e-100) - 1) / FINEST)
         bins = np.clip(steps + N_BINS // 2, 0, N_BINS - 1).astype(np.intp)
         cells = bins + N_BINS * _is_outlier(batch, outlier_label)
         farthest = np.zeros(N_BINS)

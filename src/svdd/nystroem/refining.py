@@ -1,97 +1,98 @@
 """The driver's side of the fit: from the exact sphere of a sample to one that has seen every row.
 
-A target that is surely outside has its coefficient at the bound, so all such rows enter the
-problem through one sum, as part of the linear term. The rows in doubt are solved for as usual.
+A row on the wrong side of the boundary has its coefficient at the bound. A pass holds all such
+rows there, and they enter the problem through one sum, as part of the linear term. It also samples
+both sides, most densely near the boundary. A sampled free row may take on a coefficient, and a
+sampled held row may give its own back, each for all the rows it stands for. So sampling adds noise
+only through the rows that change sides, and a poor boundary can always be undone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from svdd.inputs.merging import merge_rows
-from svdd.kernels import Gram, Kernel
-from svdd.nystroem.passes import Boundary, Refinement
-from svdd.nystroem.span import Centre
+from svdd.inputs.sampling import weighted_quantile
+from svdd.kernels import Gram
+from svdd.nystroem.passes import HELD, Boundary, Refinement
+from svdd.nystroem.span import Pool
 from svdd.qp import Settings, Solution, solve
-from svdd.runtime.arrays import Floats, Indices, Matrix
-from svdd.sphere.fitting import Costs, TrainingSet, pose
+from svdd.runtime.arrays import Indices, Matrix
+from svdd.sphere.fitting import Sphere, TrainingSet, pose
 
-MIN_IN_DOUBT = 100  # sample rows on each side of the boundary
+MAX_SPARE_CANDIDATES = 2048
+MIN_HELD = 50  # sample rows at their bound; with fewer, a sum is more noise than help
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A solution on some weighted rows, and its centre's projection on the landmarks."""
+def choose_candidates(solution: Solution, n_components: int) -> Indices:
+    """Support vectors, evenly spread; if they are too few, the rows nearest the boundary too."""
+    size = n_components + min(2 * n_components, MAX_SPARE_CANDIDATES)
+    support = np.flatnonzero(solution.coefficients)
+    if len(support) >= size:
+        return support[np.arange(size) * len(support) // size]
+    depth = np.where(solution.coefficients != 0, -1.0, np.abs(solution.gradient - solution.offset))
+    return np.sort(np.argsort(depth)[:size])
 
-    X: Matrix
-    rows: TrainingSet
-    solution: Solution
-    centre: Centre
-    outside_weight: float = 0.0  # of the targets that were summed, and so are not among the rows
+
+class Refiner:
+    """The current centre on the landmarks, and the weighted sample that it was solved on."""
+
+    def __init__(
+        self, pool: Pool, X: Matrix, rows: TrainingSet, sphere: Sphere, n_components: int
+    ) -> None:
+        self.pool, self.X, self.rows, self.n_components = pool, X, rows, n_components
+        self.costs, b = sphere.costs, sphere.solution.coefficients
+        self.sums, self.target_mass = pool.sums(X, b), float(b[~rows.is_outlier].sum())
+        n_bounded = np.bincount(rows.is_outlier[np.abs(b) == self.costs.bounds(rows)], minlength=2)
+        self.held_costs = np.where(
+            n_bounded >= MIN_HELD, [self.costs.target, -self.costs.outlier], 0
+        )
+        self.choose_landmarks()
+
+    def choose_landmarks(self) -> None:
+        self.centre = self.pool.project(self.pool.choose(self.sums, self.n_components), self.sums)
 
     @property
-    def target_mass(self) -> float:
-        return float(1 - self.solution.coefficients[self.rows.is_outlier].sum())
-
-    def rejected_share(self, costs: Costs) -> float:
+    def rejected_share(self) -> float:
         """The share of the targets that lies outside the best sphere around a fixed centre."""
-        weight = self.outside_weight + self.rows.weights[~self.rows.is_outlier].sum()
-        share = self.target_mass / (costs.target * weight)
-        return min(share, 1 - 1e-9 if costs.promise is None else costs.promise)
+        weight, promise = self.rows.weights[~self.rows.is_outlier].sum(), self.costs.promise
+        share = self.target_mass / (self.costs.target * weight)
+        return min(share, 1 - 1e-9 if promise is None else promise)
 
-    def boundary(self, costs: Costs) -> Boundary:
-        """Rank the sample's targets by distance; a quarter of those outside stay in doubt."""
+    def boundary(self) -> Boundary:
+        """Where the sample puts the sphere around the current centre."""
         targets = np.flatnonzero(~self.rows.is_outlier)
-        distances = self.centre.squared_distances(self.X[targets])
-        order = np.argsort(-distances)
-        beyond = self.outside_weight + np.cumsum(self.rows.weights[targets][order])
-        rank = int(np.searchsorted(beyond[:-1], self.rejected_share(costs) * beyond[-1]))
-        distances, margin = distances[order], max(rank // 4, MIN_IN_DOUBT)
-        level, inner = distances[rank], distances[min(rank + margin, len(order) - 1)]
-        cutoff = distances[rank - margin] if rank > 2 * margin else np.inf
-        return Boundary(self.centre, level, max(level - inner, 1e-9 * level, 1e-100), cutoff)
+        distances, weights = (
+            self.centre.squared_distances(self.X[targets]),
+            self.rows.weights[targets],
+        )
+        level = weighted_quantile(distances, weights, 1 - self.rejected_share)
+        doubt = weighted_quantile(
+            np.abs(distances - level), weights, max(self.rejected_share / 10, 1e-3)
+        )
+        return Boundary(self.centre, level, max(doubt, 1e-9 * level, 1e-100), self.held_costs)
 
+    def absorb(self, seen: Refinement, tol: float, settings: Settings) -> Solution:
+        """Solve again, on what a pass over the data returned."""
+        pool, chosen, sample = self.pool, self.centre.chosen, seen.sample
+        merged = merge_rows(sample.X, sample.groups, sample.weights)
+        is_held, is_outlier = merged.labels >= HELD, merged.labels % HELD == 1
+        self.X, gram = sample.X[merged.index], Gram.of(pool.kernel, sample.X, merged.index)
+        self.rows = TrainingSet(gram, merged.weights, is_outlier)
 
-def choose_landmarks(solution: Solution, n_components: int) -> Indices:
-    """Support vectors, evenly spread; if they are too few, the rows nearest the boundary too."""
-    support = np.flatnonzero(solution.coefficients)
-    if len(support) >= n_components:
-        return support[np.arange(n_components) * len(support) // n_components]
-    depth = np.where(solution.coefficients != 0, -1.0, np.abs(solution.gradient - solution.offset))
-    return np.sort(np.argsort(depth)[:n_components])
-
-
-def refine(
-    previous: Estimate, seen: Refinement, costs: Costs, tol: float, settings: Settings
-) -> Estimate:
-    """Solve for the sampled rows, with the summed ones held at their bound."""
-    kernel, landmarks, sample = previous.centre.kernel, previous.centre.landmarks, seen.sample
-    merged = merge_rows(sample.X, sample.is_outlier.astype(np.int8), sample.weights)
-    X = sample.X[merged.index]
-    gram = Gram.of(kernel, sample.X, merged.index).cached(settings.cache_size)
-    rows = TrainingSet(gram, merged.weights, merged.labels == 1)
-    problem, held_sums = pose(rows, costs, tol), np.zeros(landmarks.shape[0])
-    if seen.outside_weight:
-        # Should the cutoff have been too close, some mass must still be left to solve for.
-        available = min(previous.target_mass, 1 - problem.lower.sum())
-        mass = min(costs.target * seen.outside_weight, 0.99 * available)
-        held_sums = seen.outside_sums * (mass / seen.outside_weight)
-        held = Centre.nearest(kernel, landmarks, held_sums, mass)
-        pull = held.sums(X) + kernel.shift * (held.coefficients.sum() - mass)
-        problem = replace(problem, linear=problem.linear + pull, total=1 - mass)
-    solution = solve(problem, settings)
-    centre = project_solution(kernel, landmarks, X, solution, held_sums)
-    return Estimate(X, rows, solution, centre, seen.outside_weight)
-
-
-def project_solution(
-    kernel: Kernel,
-    landmarks: Matrix,
-    X: Matrix,
-    solution: Solution,
-    held_sums: Floats | float = 0.0,
-) -> Centre:
-    """The point in the landmarks' span that is nearest to a solution's centre."""
-    support = np.flatnonzero(solution.coefficients)
-    sums = kernel.sums(landmarks, X[support], solution.coefficients[support])
-    return Centre.nearest(kernel, landmarks, sums + held_sums, 1.0)
+        held_masses = self.held_costs * sample.totals[HELD:]
+        held = pool.project(chosen, seen.held_sums, held_masses.sum())
+        pull = held.sums(self.X) + pool.kernel.shift * (held.coefficients.sum() - held_masses.sum())
+        plain = pose(self.rows.cached(settings.cache_size), self.costs, tol)
+        problem = replace(
+            plain,
+            linear=plain.linear + pull,
+            lower=np.where(is_held, -plain.upper, plain.lower),
+            upper=np.where(is_held, -plain.lower, plain.upper),
+            total=1 - held_masses.sum(),
+        )
+        solution = solve(problem, settings)
+        self.target_mass = float(held_masses[0] + solution.coefficients[~is_outlier].sum())
+        self.sums = seen.held_sums + pool.sums(self.X, solution.coefficients)
+        self.centre = pool.project(chosen, self.sums)
+        return solution

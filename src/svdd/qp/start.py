@@ -23,9 +23,9 @@ SAMPLE_LOOSENESS = 100  # the sample's tolerance, relative to the problem's
 def choose_start(problem: Problem) -> Start:
     """Feasible coefficients, and the rows that are likely to move."""
     everything = np.arange(len(problem))
-    # A hard margin is capped, since no start should put more than the total on one row.
+    # A hard margin is capped, since no start should put more than a whole sphere's mass on one row.
     lower = np.where(np.isfinite(problem.lower), problem.lower, 0.0)
-    upper = np.minimum(problem.upper, problem.total if problem.total > 0 else np.inf)
+    upper = np.minimum(problem.upper, max(problem.total, 1.0) if problem.total else np.inf)
     if len(problem) <= SMALL:
         mean = np.zeros(len(problem))
         if problem.total <= 0:

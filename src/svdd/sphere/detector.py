@@ -120,13 +120,17 @@ class SphereDetector(OutlierMixin, KernelMachine):
     def _predict(self, X: Any) -> Indices:
         return np.where(self._squared_distance(X) <= -self.offset_, 1, -1)
 
+    @property
+    def _margin(self) -> float:
+        """The value of a radial kernel's shifted sum on the sphere."""
+        return (self._centre_term + self.offset_) / 2
+
     def _log_similarity(self, X: Any) -> Floats:
         """A score that is 0 on the sphere and keeps far rows in order."""
         if not self._kernel.radial:  # these distances do not level off
             return self._decision_function(X) / (-self.offset_ or 1.0)
-        margin = (self._centre_term + self.offset_) / 2
         return similarity.log_similarity(
-            self._kernel, self._validate(X), self.support_vectors_, self.dual_coef_[0], margin
+            self._kernel, self._validate(X), self.support_vectors_, self.dual_coef_[0], self._margin
         )
 
     def _residuals(self, X: Any) -> Floats:

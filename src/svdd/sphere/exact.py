@@ -10,6 +10,7 @@ from svdd.inputs.validation import (
     validate_rows,
     validate_weights,
 )
+from svdd.runtime.arrays import Floats
 from svdd.sphere.trainer import SphereTrainer
 
 
@@ -160,6 +161,10 @@ class SVDD(SphereTrainer):
         SVDD
             The fitted estimator.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, guess: Floats | None = None) -> Self:
+        """``guess`` holds a coefficient for each row, from a similar fit, to start from."""
         check_option("metric", self.metric, ("euclidean", "precomputed"))
         precomputed = self.metric == "precomputed"
         self._check_sphere_parameters(precomputed)
@@ -169,7 +174,7 @@ class SVDD(SphereTrainer):
                 check_precomputed(X, distances=True, training=True)
             is_outlier = find_outliers(y, self.outlier_label, X.shape[0])
             weights = validate_weights(sample_weight, X.shape[0])
-            fit = self._fit_exactly(X, is_outlier, weights, precomputed)
+            fit = self._fit_exactly(X, is_outlier, weights, precomputed, guess)
             self._publish(X, fit)
             self._warn_unless_solved(fit.sphere.solution)
         return self

@@ -1,13 +1,10 @@
 """What a sphere can still say about rows so far out that every kernel value underflows."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp, softmax
 
-from svdd.inputs.batches import batches
 from svdd.kernels import Kernel
+from svdd.kernels.logarithms import log_sums, scaled_terms
 from svdd.runtime.arrays import Floats, Matrix
 from svdd.runtime.blas import serial_blas
 
@@ -39,12 +36,13 @@ def log_similarity(kernel: Kernel, X: Matrix, Z: Matrix, b: Floats, margin: floa
     scores = np.log1p(np.where(is_far, 0.0, shifted[0] - shifted[1] - margin) / below)
 
     far = np.flatnonzero(is_far)
-    for rows, exponents in _exponents(kernel, X[far], Z):
-        log_P = logsumexp(exponents[:, b > 0] + np.log(b[b > 0]), axis=1)
+    if len(far):
+        positive, negative = np.flatnonzero(b > 0), np.flatnonzero(b < 0)
+        log_P = log_sums(kernel, X[far], Z[positive], b[positive])
         if kept < 1:
-            log_N = logsumexp(exponents[:, b < 0] + np.log(-b[b < 0]), axis=1)
+            log_N = log_sums(kernel, X[far], Z[negative], -b[negative])
             log_P += np.log(kept - (1 - kept) * np.expm1(np.minimum(log_N - log_P, 0)))
-        scores[far[rows]] = log_P - np.log(below[far[rows]])
+        scores[far] = log_P - np.log(below[far])
     return scores
 
 
@@ -54,12 +52,7 @@ def residuals(kernel: Kernel, X: Matrix, Z: Matrix, b: Floats) -> Floats:
     out = X.toarray() if sparse.issparse(X) else X.copy()
     if not kernel.radial:
         return (out - (b / b.sum()) @ Z) * np.sqrt(kernel.gamma)
-    for rows, exponents in _exponents(kernel, X, Z):
+    for rows, terms, _ in scaled_terms(kernel, X, Z, b):
         with serial_blas():
-            out[rows] -= softmax(exponents + np.log(b), axis=1) @ Z
+            out[rows] -= terms / terms.sum(axis=1, keepdims=True) @ Z
     return out * np.sqrt(kernel.gamma)
-
-
-def _exponents(kernel: Kernel, X: Matrix, Z: Matrix) -> Iterator[tuple[slice, Floats]]:
-    for rows in batches(X, width=4 * Z.shape[0]):
-        yield rows, kernel.log_block(X[rows], Z)

@@ -70,7 +70,12 @@ class SphereTrainer(SphereDetector):
             raise ValueError(f"outlier_label must be one value, but got {self.outlier_label!r}.")
 
     def _fit_exactly(
-        self, X: Matrix, is_outlier: Mask, weights: Floats, precomputed: bool = False
+        self,
+        X: Matrix,
+        is_outlier: Mask,
+        weights: Floats,
+        precomputed: bool = False,
+        guess: Floats | None = None,
     ) -> ExactFit:
         """Choose sigma and solve. Sets ``sigma_``, ``tuning_results_`` and the solver's record."""
         merged = merge_rows(X, is_outlier.astype(np.int8), weights)
@@ -82,7 +87,9 @@ class SphereTrainer(SphereDetector):
         targets = X, merged.index[~is_outlier], merged.weights[~is_outlier], precomputed
         self.sigma_ = self._sigma_by_rule(*targets)
         self.tuning_results_: dict[str, Floats] | None = None
-        self.n_iter_, guess = 0, None
+        self.n_iter_ = 0
+        if guess is not None:
+            guess = np.add.reduceat(guess[merged.copies], merged.starts[:-1])
         origin = typical_row(X, targets[1]) if self.kernel == "linear" else None
         kernel = Kernel(self.kernel, self.sigma_**-2, self.degree, self.coef0, origin, precomputed)
         gram = Gram.of(kernel, X, merged.index)

@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+QUICK = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=25, **QUICK)
+settings.register_profile("thorough", max_examples=2500, **QUICK)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    """Make a few thousand rows take the path of millions: many batches, and sampling."""
+    monkeypatch.setattr("svdd.nystroem.estimator.SAMPLE_ROWS", 6000)
+    monkeypatch.setattr("svdd.inputs.batches.MAX_BATCH_ROWS", 3000)

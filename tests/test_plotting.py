@@ -1,0 +1,88 @@
+import io
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import normal, two_classes
+
+from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd.plotting import BoundaryDisplay, ContributionDisplay, ControlChartDisplay, TuningDisplay
+
+matplotlib.use("Agg")
+NAMES = [r"cost $\notmaths{$", "_from $1 to $2"]
+
+
+@pytest.fixture
+def ax():
+    yield plt.subplots()[1]
+    plt.close("all")
+
+
+def drawn_text(display):
+    """Render the figure, with text kept as text."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        display.figure_.savefig(out := io.StringIO(), format="svg")
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    "model", [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(), SVDDMonitor()]
+)
+def test_boundary(model, ax):
+    X, y = two_classes(200, 2, shift=2.0)
+    frame = pd.DataFrame(X, columns=NAMES)
+    pipeline = make_pipeline(StandardScaler(), model).fit(frame, y)
+    display = BoundaryDisplay.from_estimator(pipeline, frame, y, resolution=30, ax=ax)
+    assert display.ax_ is ax
+    grid = pd.DataFrame(np.c_[display.xx.ravel(), display.yy.ravel()], columns=NAMES)
+    assert_allclose(display.responses[-1].ravel(), pipeline.decision_function(grid))
+    if isinstance(model, SVDDMonitor):
+        assert len(display.support_vectors) == len(model.estimator_[-1].support_)
+    else:
+        assert_array_equal(display.support_vectors, X[np.sort(model.support_)])
+    assert all(name in drawn_text(display) for name in NAMES)
+
+
+def test_boundary_names_many_classes_as_they_are(ax):
+    X = normal(90, 2)
+    y = np.array([*NAMES, "third"])[np.digitize(X[:, 0], [-0.5, 0.5])]
+    text = drawn_text(BoundaryDisplay.from_estimator(SMOClassifier().fit(X, y), X, y, ax=ax))
+    assert all(label in text for label in set(y))
+
+
+def test_control_chart_marks_the_alarms(ax):
+    X = pd.DataFrame(normal(300, 2), index=pd.date_range("2020", periods=300, name=NAMES[0]))
+    monitor = SVDDMonitor().fit(X)
+    X.iloc[200:, 0] += np.geomspace(1, 1e4, 100)
+    display = ControlChartDisplay.from_estimator(monitor, X, ax=ax)
+    assert len(ax.collections[0].get_offsets()) == np.sum(monitor.predict(X) == -1)
+    assert NAMES[0] in drawn_text(display)
+
+
+def test_contributions_put_the_largest_on_top(ax):
+    X = pd.DataFrame(normal(300, 3), columns=[*NAMES, "third"])
+    rows = X[:5] + np.array([4, 9, 0])
+    display = ContributionDisplay.from_estimator(SVDDMonitor().fit(X), rows, top=2, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == NAMES
+    assert all(name in drawn_text(display) for name in NAMES)
+
+
+def test_tuning_curve(ax):
+    model = SVDD().fit(normal(300, 2))
+    TuningDisplay.from_estimator(model, ax=ax)
+    trials, goal, chosen = ax.lines
+    assert_array_equal(trials.get_xdata(), np.sort(model.tuning_results_["sigma"]))
+    assert (goal.get_ydata()[0], chosen.get_xdata()[0]) == (0.1, model.sigma_)
+
+
+def test_refusals():
+    model = SVDD(sigma=1.0).fit(normal(50, 3))
+    with pytest.raises(ValueError, match="sigma='auto'"):
+        TuningDisplay.from_estimator(model)
+    with pytest.raises(ValueError, match="2 columns"):
+        BoundaryDisplay.from_estimator(model, normal(50, 3))
