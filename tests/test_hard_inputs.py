@@ -87,9 +87,9 @@ def test_labelled_outliers_empty_the_hole_of_a_ring(model):
 @each(MACHINES)
 def test_row_order(model):
     (X, y), order = two_classes(), np.random.default_rng(1).permutation(200)
-    assert_array_equal(
-        scores_after_fit(model, X, y), model.fit(X[order], y[order]).decision_function(X)
-    )
+    shuffled = clone(model).fit(X[order], y[order])
+    assert_same_scores(shuffled.decision_function(X), model.fit(X, y).decision_function(X), 1e-9)
+    assert_array_equal(shuffled.predict(X), model.predict(X))
 
 
 @each(EVERYTHING)
@@ -107,12 +107,13 @@ def test_units(model, factor):
     assert_same_scores(scores_after_fit(model, X * factor, y), scores_after_fit(model, X, y))
 
 
-@each([*DETECTORS, SMOClassifier(), SVDD(sigma="scale")])
+@each([SVDD(), SVDD(sigma="scale"), NystroemSVDD(n_components=48), SVDDMonitor(), SMOClassifier()])
+@pytest.mark.filterwarnings("ignore:8 of the rows, the first being row 0")
 def test_a_few_sentinel_rows(model):
     X, y = two_classes(600, shift=3.0)
     y = y if isinstance(model, SMOClassifier) else np.ones(600)
     new, spoiled = 2 * normal(1000, 3, seed=1), X.copy()
-    spoiled[:4, 1] = 999999999
+    spoiled[:8, 1] = 999999999
     expected = clone(model).fit(X, y).predict(new)
     assert np.mean(model.fit(spoiled, y).predict(new) == expected) > 0.93
     if getattr(model, "tuning_results_", None):

@@ -86,16 +86,18 @@ def test_labelled_outliers_reach_the_sphere_alone():
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear"])
 @pytest.mark.parametrize("labelled", [False, True])
 def test_far_rows_stay_in_order(kernel, labelled):
-    X, y = two_classes(300, 2, shift=2.5)
-    monitor = SVDDMonitor(SVDD(sigma=3.0, kernel=kernel)).fit(X, y if labelled else None)
-    ray = np.geomspace(5, 1e12, 200)[:, None] * np.ones(2)  # out through the outliers
-    scores = monitor.score_samples(ray)
+    X, y = two_classes(300, 2, shift=0.5)
+    monitor = SVDDMonitor(SVDD((0.05, 0.005), sigma=3.0, kernel=kernel))
+    sphere = monitor.fit(X, y if labelled else None).estimator_
+    angles = np.linspace(0, 6.28, 36)[:, None, None]
+    rays = np.geomspace(6, 1e12, 300)[:, None] * np.cos(angles - [0, np.pi / 2])
+    scores = monitor.score_samples(rays.reshape(-1, 2)).reshape(36, -1)
     assert np.isfinite(scores).all()
     assert np.all(np.diff(scores) < 0)
-    sphere = monitor.estimator_
     assert_array_equal(monitor.score_samples(X) >= 0, sphere.predict(X) == 1)
     if labelled and kernel == "rbf":
-        assert (gaussian(ray[:5], sphere.support_vectors_, 3.0) @ sphere.dual_coef_[0]).min() < 0
+        sums = gaussian(rays.reshape(-1, 2), sphere.support_vectors_, 3.0) @ sphere.dual_coef_[0]
+        assert sums.min() < 0
 
 
 def test_too_few_rows_still_alarm_and_say_what_rate_holds():

@@ -141,12 +141,14 @@ def test_size_limits_refuse_before_they_allocate():
         from scipy import sparse
         from svdd import SVDD, NystroemSVDD, SMOClassifier
 
-        X, y = np.random.default_rng(0).normal(size=(100_000, 2)), np.arange(100_000) % 2
-        wide = sparse.random_array((2000, 10**6), density=1e-5, format="csr", random_state=0)
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(100_000, 2)), np.arange(100_000) % 2
+        wide = sparse.random_array((2000, 10**6), density=1e-5, format="csr", random_state=rng)
         SVDD(sigma=1.0).fit(wide[:9]), SMOClassifier().fit(X[:9], y[:9])
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
-        for model in SVDD(solver="cvxopt"), SMOClassifier(solver="scipy"), NystroemSVDD(n_components=10**5):
+        dense = SVDD(solver="cvxopt"), SMOClassifier(solver="scipy")
+        for model in *dense, NystroemSVDD(n_components=10**5):
             try:
                 model.fit(X, y if isinstance(model, SMOClassifier) else None)
             except ValueError as error:

@@ -86,6 +86,14 @@ def test_large_classifiers_meet_the_kkt_conditions(C):
     assert classifier_gap(SMOClassifier(C, gamma=1.0).fit(X, y), gaussian(X, X), C, y) < 1e-3
 
 
+@pytest.mark.parametrize("C", [1e8, 1e30])
+def test_a_huge_C_is_a_hard_margin(C):
+    X, y = two_classes(3000, shift=4.0)
+    model = SMOClassifier(C, gamma=1.0).fit(X, y)
+    assert classifier_gap(model, gaussian(X, X), C, y) < 1e-3
+    assert sphere_gap(SVDD(C=C, sigma=1.0).fit(X, y), gaussian(X, X), C, y) < 1e-6
+
+
 def test_smo_alone_solves_an_unscaled_linear_problem():
     X, y = load_breast_cancer(return_X_y=True)
     model = SMOClassifier(100.0, kernel="linear", solver="smo").fit(X, y)

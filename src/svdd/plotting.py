@@ -140,7 +140,7 @@ class BoundaryDisplay(_Display):
         for (name, rows), colour in zip(self.groups.items(), colours, strict=True):
             if rows.any():
                 style: dict[str, Any] = {"marker": "x", "s": 28} if colour == ALARM else {"s": 10}
-                ax.scatter(*self.X[rows].T, c=colour, label=name, gid="legend", **style)
+                ax.scatter(*self.X[rows].T, color=colour, label=name, gid="legend", **style)
         if len(self.support_vectors):
             ring: dict[str, Any] = {
                 "s": 64,

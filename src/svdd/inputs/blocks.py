@@ -88,7 +88,7 @@ def _summarise_block(
     y: Any,
     weights: Any,
     start: int,
-    report: Callable[[float], None],
+    report: Callable[[float], None] = lambda done: None,
 ) -> Any:
     total = None
     for rows in batches(X):
@@ -110,7 +110,7 @@ def _summarise_block(
 
 def _summarise_in_task(*arguments: Any) -> Any:
     with threads(1):  # Dask already runs one task on each core
-        return _summarise_block(*arguments, report=lambda done: None)  # type: ignore[misc]
+        return _summarise_block(*arguments)
 
 
 def _dask_pieces(X: Any) -> tuple[list[Any], list[int], Any]:
@@ -138,7 +138,7 @@ def _align(name: str, values: Any, lengths: list[int], lazily: bool) -> list[Any
     if values is None:
         return [None] * len(lengths)
     if isinstance(values, Real):
-        values = np.broadcast_to(values, sum(lengths))
+        values = np.broadcast_to(np.asarray(values), sum(lengths))
     values = _with_known_chunks(values) if is_dask(values) and lazily else np.asarray(values)
     if values.shape[:1] != (sum(lengths),):
         raise ValueError(f"{name} has shape {values.shape}, but X has {sum(lengths)} rows.")

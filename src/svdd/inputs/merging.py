@@ -57,8 +57,8 @@ def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     projections, fingerprints = np.zeros(len(weights)), np.zeros(len(weights), np.uint64)
     direction = _direction(X.shape[1])
     if sparse.issparse(X):
-        arrays = map(read_only, (X.data, X.indices.astype(np.intp), X.indptr.astype(np.intp)))
-        _summarise_sparse(*arrays, direction, projections, fingerprints)
+        features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
+        _summarise_sparse(read_only(X.data), features, starts, direction, projections, fingerprints)
     else:
         _summarise_dense(read_only(X), direction, projections, fingerprints)
 

@@ -9,7 +9,7 @@ import numpy as np
 from svdd.kernels import profiles
 from svdd.kernels.matrices import CallableMatrix, CompiledMatrix, KernelMatrix, LinearMatrix
 from svdd.kernels.profiles import Profile
-from svdd.kernels.tables import as_tables, squared_norms, subtract_row
+from svdd.kernels.tables import squared_norms, subtract_row
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 RADIAL = ("rbf", "laplacian")
@@ -74,7 +74,7 @@ class Kernel:
         if self.origin is not None:
             centred = subtract_row(X, self.origin)
             X, Z = centred, centred if Z is X else subtract_row(Z, self.origin)
-        matrix = CompiledMatrix(*as_tables(X, Z, profile.radial), profile)
+        matrix = CompiledMatrix.between(X, Z, profile)
         return LinearMatrix(X, Z, matrix) if self.function == "linear" else matrix
 
     def diagonal(self, X: Matrix) -> Floats:

@@ -7,7 +7,6 @@ import numpy as np
 from svdd.inputs.batches import batches
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.matrices import CompiledMatrix
-from svdd.kernels.tables import as_tables
 from svdd.runtime.arrays import Floats, Matrix
 
 SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops at
@@ -15,7 +14,7 @@ SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops
 
 def log_sums(kernel: Kernel, X: Matrix, Z: Matrix, weights: Floats) -> Floats:
     """``log(sum_j weights[j] * k(x, Z[j]))`` for each row ``x``, with positive weights."""
-    unshifted = CompiledMatrix(*as_tables(X, Z, radial=True), kernel.profile._replace(shift=0.0))
+    unshifted = CompiledMatrix.between(X, Z, kernel.profile._replace(shift=0.0))
     sums = unshifted.product(np.arange(X.shape[0]), np.arange(len(weights)), weights[None])[0]
     logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
     for rows, terms, log_scale in scaled_terms(kernel, X[tiny], Z, weights):

@@ -11,6 +11,7 @@ from scipy import sparse
 from svdd.kernels import sweeps
 from svdd.kernels.profiles import Profile
 from svdd.kernels.sweeps import LANES, DenseTable, SparseTable, StoredTable
+from svdd.kernels.tables import as_tables
 from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
 from svdd.runtime.threads import spread
 
@@ -50,6 +51,12 @@ class CompiledMatrix(KernelMatrix):
     left: Table
     right: Table
     profile: Profile
+
+    @classmethod
+    def between(cls, X: Matrix, Z: Matrix, profile: Profile) -> "CompiledMatrix":
+        """The profile applied to the measures between two sets of rows."""
+        left, right = as_tables(X, Z, profile.radial)
+        return cls(left, right, profile)
 
     @classmethod
     def stored(cls, values: Floats, profile: Profile, needs_squaring: bool) -> "CompiledMatrix":

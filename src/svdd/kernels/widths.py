@@ -13,7 +13,7 @@ from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 
 SMALLEST_SPREAD = 1e-100
 # Rows this many times farther out than the upper quartile are codes for "missing", not data.
-SENTINEL_RATIO = 1e4
+SENTINEL_RATIO = 1e5
 
 
 def ordinary_rows(X: Matrix, rows: Indices, precomputed: bool = False) -> Mask:

@@ -27,7 +27,7 @@ from svdd.inputs.labels import find_outliers
 from svdd.inputs.validation import check_number, refuse_masked
 from svdd.monitor import pipelines
 from svdd.monitor.contributions import column_contributions, reference_values
-from svdd.monitor.whitening import Whitener
+from svdd.monitor.whitening import Whitener, column_deviations, rows_without_sentinels
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.sphere.detector import SphereDetector
 from svdd.sphere.exact import SVDD
@@ -109,14 +109,12 @@ class SVDDMonitor(OutlierMixin, Estimator):
                     "Every row is labelled an outlier, but a monitor needs normal ones."
                 )
             if self.estimator is None:
-                # A sensor that moves in one fold alone would otherwise score as a broken one
-                # there, and drag the threshold so low that nothing else raised an alarm.
-                model[0].constant_scale = Whitener().scales_of(take_rows(X, normal))
+                normal = _prepare_default(model[0], X, normal)
 
             self.estimator_ = pipelines.fit_clone(model, X, normal, outliers)
-            guess = pipelines.coefficients(self.estimator_, normal, outliers)
+            guess = pipelines.coefficients(self.estimator_, X.shape[0], normal, outliers)
             scores = np.full(X.shape[0], np.nan)
-            for train, test in self._folds(X, groups, is_outlier):
+            for train, test in self._folds(X, groups, normal, is_outlier):
                 scores[test] = pipelines.log_similarity(
                     pipelines.fit_clone(model, X, train, outliers, guess), take_rows(X, test)
                 )
@@ -213,9 +211,10 @@ class SVDDMonitor(OutlierMixin, Estimator):
             raise ValueError("X has no rows.")
         return as_sliceable(validate_data(self, X, reset=reset, skip_check_array=True))
 
-    def _folds(self, X: Any, groups: Any, is_outlier: Mask) -> Iterator[tuple[Indices, Indices]]:
+    def _folds(
+        self, X: Any, groups: Any, normal: Indices, is_outlier: Mask
+    ) -> Iterator[tuple[Indices, Indices]]:
         """The normal rows to fit on and to score, for each fold."""
-        normal = np.flatnonzero(~is_outlier)
         if len(normal) == 1:
             yield normal, normal
         elif isinstance(self.cv, Integral):
@@ -249,7 +248,7 @@ class SVDDMonitor(OutlierMixin, Estimator):
             )
 
     def _example_row(self, X: Any) -> Any:
-        """A row like those of the Dask collection ``X`` that even an encoder of categories accepts."""
+        """A row for the Dask collection ``X`` that even an encoder of categories accepts."""
         row = example_row(X)
         for position, (value, _) in enumerate((self._references or [])[: row.shape[1]]):
             row = with_column(row, position, np.array([value]))
@@ -281,3 +280,24 @@ class SVDDMonitor(OutlierMixin, Estimator):
         if self.estimator is not None:
             tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
         return tags
+
+
+def _prepare_default(whitener: Whitener, X: Any, normal: Indices) -> Indices:
+    """Guard against two things that would drag the threshold so low that nothing raised an alarm.
+
+    Rows with sentinel values are dropped from ``normal``. A sensor that moves in one fold alone
+    gets a unit, so that it does not score as a broken one there.
+    """
+    values = Whitener()._validate(take_rows(X, normal), reset=True)
+    kept = rows_without_sentinels(values)
+    if len(kept) < len(normal):
+        dropped = np.delete(normal, kept)
+        warnings.warn(
+            f"{len(dropped)} of the rows, the first being row {dropped[0]}, hold values so extreme "
+            "that they look like codes for missing data. The monitor learns without them, and will "
+            "alarm on such rows. If they are normal, transform their columns, such as by a log.",
+            UserWarning,
+            stacklevel=3,
+        )
+    whitener.constant_scale = column_deviations(values, kept)[1]
+    return normal[kept]

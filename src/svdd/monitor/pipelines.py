@@ -57,12 +57,12 @@ def fit_clone(
     return model
 
 
-def coefficients(model: Any, normal: Indices, outliers: Indices) -> Floats | None:
+def coefficients(model: Any, n_rows: int, normal: Indices, outliers: Indices) -> Floats | None:
     """Each row's coefficient, if the fit was so large that the folds should start from it."""
     sphere, rows = sphere_of(model), np.r_[normal, outliers]
     if not isinstance(sphere, SVDD) or len(sphere.support_) < MANY_SUPPORT_VECTORS:
         return None
-    b = np.zeros(len(rows))
+    b = np.zeros(n_rows)
     b[rows[sphere.support_]] = sphere.dual_coef_[0]
     return b
 

@@ -49,7 +49,7 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Learn the means, scales and correlations. Rows of sentinel values are left out."""
         with self._all_or_nothing():
             X = self._validate(X, reset=True)
-            rows = _ordinary_rows(X)
+            rows = rows_without_sentinels(X)
             self.mean_, deviations = column_deviations(X, rows)
             varies = deviations > 0
             smallest = deviations[varies].min(initial=1.0)
@@ -82,11 +82,6 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator):
             )
         return validate_rows(self, X, reset=reset)
 
-    def scales_of(self, X: Any) -> Floats:
-        """The deviations of the columns of ``X``, as a ``constant_scale`` for parts of it."""
-        X = self._validate(X, reset=True)
-        return column_deviations(X, _ordinary_rows(X))[1]
-
 
 def column_deviations(X: Floats, rows: Indices) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, which is exactly 0 for a constant one."""
@@ -101,9 +96,9 @@ def column_deviations(X: Floats, rows: Indices) -> tuple[Floats, Floats]:
     return means, np.where(deviations > JITTER * np.abs(means), deviations, 0.0)
 
 
-def _ordinary_rows(X: Floats) -> Indices:
+def rows_without_sentinels(X: Floats) -> Indices:
     """The rows without a sentinel in any column, unless so many have one that they are data."""
     offsets = np.abs(X - np.median(X, axis=0))
     usual = np.quantile(offsets, 0.75, axis=0, method="lower")
     is_ordinary = np.all((offsets <= SENTINEL_RATIO * usual) | (usual == 0), axis=1)
-    return np.flatnonzero(is_ordinary) if is_ordinary.mean() > 0.75 else np.arange(len(X))
+    return np.flatnonzero(is_ordinary) if is_ordinary.mean() >= 0.95 else np.arange(len(X))

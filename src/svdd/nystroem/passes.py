@@ -23,7 +23,7 @@ def _is_outlier(batch: Batch, outlier_label: Any) -> Mask:
 
 @dataclass(frozen=True)
 class Survey:
-    """The first pass: an even sample, and up to two of the labels."""
+    """The first pass: an even sample, and enough of the labels to tell if they vary."""
 
     sample: Reservoir
     labels: frozenset[Any]
@@ -31,10 +31,10 @@ class Survey:
     @classmethod
     def of(cls, batch: Batch, outlier_label: Any, size: int, seed: int) -> "Survey":
         y = batch.labels
-        labels = () if y is None else (y[0], y[np.argmax(y != y[0])])
+        labels = [] if y is None else [y[0], y[np.argmax(y != y[0])]]
         is_outlier = _is_outlier(batch, outlier_label)
         if is_outlier.any():
-            labels = (outlier_label,)
+            labels = [outlier_label]
         return cls(
             Reservoir.draw(batch, is_outlier.astype(np.int8), 1.0, size, seed), frozenset(labels)
         )
@@ -95,13 +95,14 @@ class Census:
         cells = bins + N_BINS * _is_outlier(batch, outlier_label)
         farthest = np.zeros(N_BINS)
         np.maximum.at(farthest, bins, distances * (batch.weights > 0))
-        return cls(np.bincount(cells, batch.weights, 2 * N_BINS).reshape(2, N_BINS), farthest)
+        weights = np.bincount(cells, batch.weights, 2 * N_BINS).astype(np.float64)
+        return cls(weights.reshape(2, N_BINS), farthest)
 
     def __add__(self, other: "Census") -> "Census":
         return Census(self.weights + other.weights, np.maximum(self.farthest, other.farthest))
 
     def cut(self, share: float) -> tuple[float, Floats]:
-        """The least squared radius that rejects at most this share of targets, and both error rates."""
+        """The least squared radius that rejects at most this share, and both classes' errors."""
         targets, outliers = self.weights
         from_outside = np.cumsum(targets[::-1])
         n_rejected = np.searchsorted(from_outside, share * from_outside[-1], side="right")

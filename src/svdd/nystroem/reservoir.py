@@ -49,7 +49,7 @@ class Reservoir:
         records["weight"], records["priority"] = batch.weights[kept], priority[kept]
         records["importance"] = np.broadcast_to(importance, n_rows)[kept]
         offered = priority > 0
-        totals = np.bincount(groups, batch.weights * offered, N_GROUPS)
+        totals = np.bincount(groups, batch.weights, N_GROUPS).astype(np.float64)
         return cls(
             batch.X[kept], records, totals, np.bincount(groups[offered], None, N_GROUPS), size
         )

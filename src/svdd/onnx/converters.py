@@ -41,7 +41,7 @@ LABEL_TYPES = {
 
 def register() -> None:
     for kind in FORMULAS:
-        # skl2onnx offers every classifier in a pipeline its zipmap option, which is for probabilities.
+        # skl2onnx sets zipmap, an option for probabilities, on any classifier in a pipeline.
         options = {"zipmap": [True, False]} if kind is SMOClassifier else None
         alias = f"Svdd{kind.__name__}"
         update_registered_converter(kind, alias, _shapes, _convert, parser=_parse, options=options)

@@ -14,6 +14,8 @@ from svdd.runtime.arrays import Floats
 from svdd.runtime.progress import Report, silent
 
 SOLVERS = ("auto", "smo", "cvxopt", "scipy")
+# The sizes that a dense backend finishes within seconds, when nobody asked for it.
+RESCUE_ROWS = {"cvxopt": MAX_ROWS["cvxopt"], "scipy": 200}
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,21 @@ def solve(problem: Problem, settings: Settings, guess: Floats | None = None) -> 
         start = Start(problem.feasible(guess), np.arange(len(problem)))
     solution = smo(problem, start, settings.max_iter, settings.report)
     if settings.solver == "auto":
-        for backend, max_rows in MAX_ROWS.items():
+        for backend, max_rows in RESCUE_ROWS.items():
             if solution.status is Status.STALLED and len(problem) <= max_rows:
                 with suppress(BackendError):
-                    solution = min(solution, solve_dense(problem, backend), key=lambda s: s.gap)
+                    solution = _best(problem, [solution, solve_dense(problem, backend)])
     return solution
+
+
+def _best(problem: Problem, attempts: list[Solution]) -> Solution:
+    """One that converged, or else the one with the lowest objective."""
+
+    def rank(solution: Solution) -> tuple[bool, float]:
+        objective = np.sum(solution.coefficients * (solution.gradient + problem.linear)) / 2
+        return solution.status is not Status.CONVERGED, float(objective)
+
+    return min(attempts, key=rank)
 
 
 def _cvxopt_or_scipy(problem: Problem) -> Solution:
@@ -58,4 +70,4 @@ def _cvxopt_or_scipy(problem: Problem) -> Solution:
         stacklevel=2,
     )
     attempts.append(solve_dense(problem, "scipy"))
-    return min(attempts, key=lambda solution: solution.gap)
+    return _best(problem, attempts)

@@ -34,6 +34,6 @@ def minimise_block(
         if gap <= target_gap or taken < allowed or n_steps == max_steps:
             return b[:n], n_steps
         # Newton waits until the pair steps have cost about as much as it will.
-        if since_newton * n > newton_cost(np.count_nonzero((b > lower) & (b < upper))):
+        if since_newton * n > newton_cost(int(np.sum((b > lower) & (b < upper)))):
             newton_step(K, lower, upper, b, g)
             since_newton = 0

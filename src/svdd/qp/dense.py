@@ -51,9 +51,10 @@ def solve_dense(problem: Problem, backend: str) -> Solution:
 
     curvature = K.diagonal().mean() or 1.0
     unit = problem.total or min(np.abs(linear).max() / curvature, problem.upper.max())
+    slope = max(curvature * unit, np.abs(linear).max())
     scaled = DenseProblem(
-        K / curvature,
-        linear / (curvature * unit),
+        K * (unit / slope),
+        linear / slope,
         problem.lower / unit,
         problem.upper / unit,
         problem.total / unit,
@@ -72,7 +73,7 @@ def _cvxopt(problem: DenseProblem) -> tuple[Floats, int]:
         raise BackendError("cvxopt is not installed (the extra 'cvxopt' brings it)") from error
     n = len(problem.linear)
     limits = np.concatenate([problem.upper, -problem.lower])
-    finite = np.flatnonzero(np.isfinite(limits))
+    finite = np.flatnonzero(limits < 1e10)  # one further off only unbalances the iterations
     signs = np.where(finite < n, 1.0, -1.0)
     G = spmatrix(signs.tolist(), range(len(finite)), (finite % n).tolist(), (len(finite), n))
     options = {"show_progress": False, "abstol": 1e-13, "reltol": 1e-12, "feastol": 1e-10}

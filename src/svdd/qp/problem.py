@@ -74,7 +74,7 @@ class Solution:
 
 
 def kkt_interval(b: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
-    """The largest gradient that can fall and the smallest that can rise; an absent end is the other."""
+    """The largest gradient that can fall and the smallest that can rise, or twice the only one."""
     top = float(np.where(b > lower, gradient, -np.inf).max())
     bottom = float(np.where(b < upper, gradient, np.inf).min())
     return (bottom if math.isinf(top) else top), (top if math.isinf(bottom) else bottom)

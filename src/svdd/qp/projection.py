@@ -38,24 +38,24 @@ def best_landmarks(K: Floats, sums: Floats, total: float, count: int) -> Indices
     anchor, H, overlaps = _from_anchor(K, sums, total)
     squares, floor = H.diagonal().copy(), RIDGE * H.diagonal() / 2
     negligible = EXHAUSTED * np.median(squares)
-    factor, chosen, pivot = np.empty((count, len(K))), [anchor], len(K) - 1
+    factor, pivot = np.empty((count + 1, len(K))), len(K) - 1
+    chosen = np.arange(len(K)) == anchor
     with serial_blas():
-        for step in range(count):
+        for step in range(count + 1):
             length = np.sqrt(squares[pivot])
             factor[step] = (H[pivot] - factor[:step, pivot] @ factor[:step]) / length
             overlaps -= factor[step] * (overlaps[pivot] / length)
             squares = np.maximum(squares - factor[step] ** 2, floor)
-            chosen.append(pivot)
-            gains = overlaps**2 / squares
-            gains[chosen] = 0.0
+            chosen[pivot] = True
+            gains = np.where(chosen, 0.0, overlaps**2 / squares)
             pivot = int(gains.argmax())
-            if not gains[pivot] > negligible:
+            if chosen[:-1].sum() == count or not gains[pivot] > negligible:
                 break
-    return np.setdiff1d(chosen, len(K) - 1)
+    return np.flatnonzero(chosen[:-1])
 
 
 def _from_anchor(K: Floats, sums: Floats, total: float) -> tuple[int, Floats, Floats]:
-    """Measure from the most central landmark, which removes the constraint and the kernel's shift."""
+    """Measure from the most central landmark, which removes the constraint and the shift."""
     anchor = int(np.argmin(K.diagonal() - 2 * np.median(K[:: len(K) // 63 + 1], axis=0)))
     row = K[anchor] - K[anchor, anchor]
     H = K - K[anchor]

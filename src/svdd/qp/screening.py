@@ -23,11 +23,11 @@ def can_screen(problem: Problem, b: Floats) -> bool:
     """Whether the bound holds, which takes a true feature space, and may save work."""
     kernel = problem.gram.kernel
     is_sphere = problem.total > 0 and kernel.radial and not kernel.precomputed
-    return is_sphere and np.count_nonzero(b) >= MIN_SUPPORT
+    return is_sphere and int(np.count_nonzero(b)) >= MIN_SUPPORT
 
 
 class Sketch:
-    """The projection of the centre with coefficients ``b``, whose gradient is exact on its support."""
+    """The projection of the centre ``b``, given a gradient that is exact on its support."""
 
     def __init__(self, problem: Problem, b: Floats, gradient: Floats) -> None:
         support, sums = np.flatnonzero(b), gradient - problem.linear

@@ -39,6 +39,8 @@ def choose_start(problem: Problem) -> Start:
     solution = smo(coarse, choose_start(coarse), None)
     b = solution.coefficients
     n_free = np.count_nonzero((b > coarse.lower) & (b < coarse.upper))
+    # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
+    lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
     if can_screen(coarse, b):
         sketch = Sketch(coarse, b, solution.gradient)
         sample, b = sample[sketch.landmarks], sketch.coefficients
@@ -51,7 +53,8 @@ def choose_start(problem: Problem) -> Start:
 def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indices]:
     """The same problem on fewer rows, whose bounds grow to stand in for the others."""
     (rising, highs), (falling, lows) = (
-        systematic_sample(room, np.count_nonzero(room) // THINNING + 1) for room in (upper, -lower)
+        systematic_sample(room, int(np.count_nonzero(room)) // THINNING + 1)
+        for room in (upper, -lower)
     )
     sample = np.concatenate([rising, falling])
     coarse = replace(

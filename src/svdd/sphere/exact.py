@@ -84,7 +84,7 @@ class SVDD(SphereTrainer):
         The shares of training targets rejected and outliers accepted. Without labelled outliers
         the second is 0.
     tuning_results_ : dict of ndarray, or None
-        The ``sigma``, ``support_fraction``, ``goal`` and ``loss`` of each trial, if sigma was tuned.
+        The ``sigma``, ``support_fraction``, ``goal`` and ``loss`` of each trial in tuning.
     solver_ : str
         The backend that gave the solution.
     n_iter_ : int

@@ -117,7 +117,9 @@ class SphereTrainer(SphereDetector):
         if self.C is None:
             fractions = _pair("frac_error", self.frac_error)
             allowed = target_weight * fractions[0], outlier_weight * fractions[1]
-            target, outlier = (1 / float(errors) if errors else math.inf for errors in allowed)
+            target, outlier = (
+                1 / float(errors) if errors > 1e-200 else math.inf for errors in allowed
+            )
             return Costs(target, outlier, float(fractions[0]))
         target, outlier = map(float, _pair("C", self.C))
         if target * target_weight < 1 - 1e-12:

@@ -1,0 +1,61 @@
+"""NystroemSVDD: closeness to the exact sphere, and time and memory up to ten million rows."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import SGDOneClassSVM
+from sklearn.pipeline import make_pipeline
+
+from benchmarks.datasets import generated
+from benchmarks.measuring import isolated, seconds, table, times, with_peak_memory
+from svdd import SVDD, NystroemSVDD
+
+MILLION = 10**6
+
+
+def _fit(model, X):
+    NystroemSVDD(n_components=50).fit(X[:40_000])  # loads compiled code
+    return seconds(lambda: model.fit(X)), model.predict(X)
+
+
+def _fit_mapped(path, n_rows):
+    X = np.load(path, mmap_mode="r")[:n_rows]
+    model = NystroemSVDD().fit(X[:40_000])
+    fit, megabytes = with_peak_memory(lambda: seconds(lambda: model.fit(X), 1))
+    return fit, seconds(lambda: model.predict(X), 1), megabytes, model.frac_error_[0]
+
+
+def run(source):
+    row = table("Data", "Model", "Fit, s", "Labels equal to exact SVDD's")
+    cover = source.prepared("cover")[0]
+    for sigma in "scale", "auto":
+        _, exact = isolated(_fit, SVDD(sigma=sigma), cover)
+        time, labels = isolated(_fit, NystroemSVDD(sigma=sigma), cover)
+        row("cover", f'`NystroemSVDD(sigma="{sigma}")`', time, f"{np.mean(labels == exact):.2%}")
+
+    X = generated(500_000, 10)[0]
+    peer = make_pipeline(
+        Nystroem(gamma=0.1, n_components=1024, random_state=0), SGDOneClassSVM(0.05, random_state=0)
+    )
+    models = {"`SVDD`": SVDD(sigma=10**0.5), "`NystroemSVDD`": NystroemSVDD(sigma=10**0.5)}
+    models["`Nystroem` + `SGDOneClassSVM`"] = peer
+    results = {name: isolated(_fit, model, X) for name, model in models.items()}
+    for name, (time, labels) in results.items():
+        row("500,000 generated", name, time, f"{np.mean(labels == results['`SVDD`'][1]):.2%}")
+
+    row = table(
+        "Mapped rows", "Fit, s", "Score once, s", "Fit / score", "MB beyond the file", "Rejected"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "rows.npy"
+        rows = np.lib.format.open_memmap(path, "w+", shape=(10 * MILLION, 10), dtype=np.float64)
+        for part, block in enumerate(np.split(rows, 10)):
+            block[:] = generated(MILLION, 10, seed=part)[0]
+        rows.flush()
+        for n_rows in MILLION, 3 * MILLION, 10 * MILLION:
+            fit, score, megabytes, rejected = isolated(_fit_mapped, path, n_rows)
+            row(
+                f"{n_rows:,}", fit, score, times(fit / score), f"{megabytes:.0f}", f"{rejected:.4%}"
+            )

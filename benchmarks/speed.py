@@ -1,0 +1,122 @@
+"""Fit and predict beside LIBSVM (scikit-learn) and oneDAL (scikit-learn-intelex)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.svm import SVC, OneClassSVM
+
+from benchmarks.datasets import generated
+from benchmarks.measuring import isolated, kkt_gap, measure, seconds, table, times
+from svdd import SVDD, SMOClassifier
+
+CACHE = {"cache_size": 1000}
+
+
+class Case(NamedTuple):
+    name: str
+    X: Any
+    y: np.ndarray
+    gamma: float
+    options: dict
+
+    def varied(self, name, gamma_factor=1.0, **options):
+        return self._replace(name=name, gamma=self.gamma * gamma_factor, options=options)
+
+
+def case(source, name, n_rows=None):
+    return Case(name, *source.prepared(name, n_rows), {})
+
+
+def compare_spheres(cases, mean=False):
+    row = table(
+        *("SVDD", "Fit, s", "LIBSVM, s", "Fit", "Predict", "MB: ours, LIBSVM"),
+        *("Gap / tol: ours, LIBSVM", "Score difference"),
+    )
+    ratios = []
+    for name, X, _, gamma, options in cases:
+        model = SVDD(0.1, sigma=gamma**-0.5, **options, **CACHE)
+        ours = measure(model, X)
+        peer = measure(OneClassSVM(nu=0.1, gamma=gamma, **options, **CACHE), X)
+        gaps, difference = f"{kkt_gap(model, ours, X, None, gamma):.2f}", "another problem"
+        if model.kernel == "rbf":  # with other kernels, OneClassSVM fits a plane and not a sphere
+            gaps += f", {kkt_gap(model, peer, X, None, gamma):.0f}"
+            difference = f"{np.abs(ours.scores - 2 * peer.scores / (0.1 * X.shape[0])).max():.0e}"
+        ratios.append((peer.fit / ours.fit, peer.predict / ours.predict))
+        memory = f"{ours.megabytes:.0f}, {peer.megabytes:.0f}"
+        row(name, ours.fit, peer.fit, *map(times, ratios[-1]), memory, gaps, difference)
+    if mean:
+        row(
+            "**Geometric mean**", "", "", *(times(*r) for r in zip(*ratios, strict=True)), *[""] * 3
+        )
+
+
+def compare_classifiers(cases, mean=False):
+    from sklearnex.svm import SVC as OneDalSVC  # so that the other sections run without it
+
+    row = table(
+        *("SMOClassifier", "Fit, s", "Fit: LIBSVM", "Fit: oneDAL", "Predict: LIBSVM"),
+        *("Predict: oneDAL", "MB: ours, LIBSVM, oneDAL", "Gap / tol", "Score difference"),
+    )
+    ratios = []
+    for name, X, y, gamma, options in cases:
+        models = [kind(gamma=gamma, **options, **CACHE) for kind in (SMOClassifier, SVC, OneDalSVC)]
+        ours, *peers = results = [measure(model, X, y) for model in models]
+        ratios.append([p.fit / ours.fit for p in peers] + [p.predict / ours.predict for p in peers])
+        memory = ", ".join(f"{result.megabytes:.0f}" for result in results)
+        gap, difference = (
+            kkt_gap(models[0], ours, X, y, gamma),
+            np.abs(ours.scores - peers[0].scores),
+        )
+        row(
+            name, ours.fit, *map(times, ratios[-1]), memory, f"{gap:.2f}", f"{difference.max():.0e}"
+        )
+    if mean:
+        row("**Geometric mean**", "", *(times(*r) for r in zip(*ratios, strict=True)), *[""] * 3)
+
+
+def suite(source):
+    magic, a9a = case(source, "magic.gamma"), case(source, "a9a")
+    campaign = case(source, "campaign", 20_000)
+    compare_spheres([magic, case(source, "shuttle"), campaign, a9a], mean=True)
+    compare_classifiers(
+        [magic, magic.varied("magic.gamma, C=100", C=100), campaign, a9a], mean=True
+    )
+
+
+def shapes(source):
+    cases = [case(source, name) for name in ("cardio", "mnist", "InternetAds", "sector.scale")]
+    cases.append(Case("4,000 x 800, dense", *generated(4000, 800), 1 / 800, {}))
+    compare_spheres(cases)
+    compare_classifiers([*cases, case(source, "shuttle")])
+
+
+def regimes(source):
+    base = case(source, "magic.gamma", 8000)
+    flat = Case(
+        "2-D normal, sigma / 8", np.random.default_rng(0).normal(size=(8000, 2)), base.y, 32.0, {}
+    )
+    cases = [
+        base.varied("sigma / 6", 36),
+        base.varied("sigma x 100", 1e-4),
+        base.varied("linear", kernel="linear"),
+        base.varied("poly", kernel="poly", coef0=1.0),
+    ]
+    compare_spheres([*cases, flat])
+    large_C = base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)
+    compare_classifiers([*cases, *large_C])
+
+
+def _fit_and_predict(model, train, test):
+    fit = seconds(lambda: model.fit(*train))
+    return fit, seconds(lambda: model.predict(test)), model.predict(test)
+
+
+def multiclass(source):
+    train, (test, _) = source.raw("letter.scale"), source.raw("letter.scale.t")
+    ours, peer = (
+        isolated(_fit_and_predict, kind(gamma="scale", **CACHE), train, test)
+        for kind in (SMOClassifier, SVC)
+    )
+    row = table("26 classes", "Fit, s", "Fit: LIBSVM", "Predict: LIBSVM", "Same predictions")
+    same = f"{np.mean(ours[2] == peer[2]):.2%}"
+    row("letter.scale", ours[0], times(peer[0] / ours[0]), times(peer[1] / ours[1]), same)

@@ -1,0 +1,61 @@
+"""The examples, and the Python blocks in the README and the docs, run as they stand."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import svdd
+
+ROOT = Path(__file__).parent.parent
+SCRIPTS = {
+    "quickstart.py": r"SVDD flags [89]\d% of the malignant",
+    "grid_search.py": r"Classifier: .* 0\.9\d",
+    "process_monitoring.py": r"second normal run: [01]\.\d%",
+    "parquet_to_alarms.py": r"\n7 +1\d\d\n",
+}
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_script(name):
+    command, environment = (
+        [sys.executable, ROOT / "examples" / name],
+        {**os.environ, "MPLBACKEND": "Agg"},
+    )
+    assert re.search(SCRIPTS[name], subprocess.check_output(command, env=environment, text=True))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
+def test_notebook(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = NotebookClient(nbformat.read(path, 4)).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_code_in_the_docs(page, tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    environment = {**os.environ, "MPLBACKEND": "Agg"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", svdd.__all__)
+def test_the_example_in_each_docstring(name):
+    results = doctest.testmod(sys.modules[getattr(svdd, name).__module__])
+    assert results.attempted > 0
+    assert results.failed == 0

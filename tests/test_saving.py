@@ -1,0 +1,70 @@
+import json
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from support import normal, two_classes
+
+from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd.base import FORMAT_VERSION
+from svdd.monitor.whitening import Whitener
+
+SAVED = Path(__file__).parent / "saved"
+TRUSTED = [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, Whitener, sparse.csr_matrix]
+FORMATS = {
+    "pickle": (
+        lambda model, path: path.write_bytes(pickle.dumps(model)),
+        lambda path: pickle.loads(path.read_bytes()),
+    ),
+    "joblib": (joblib.dump, lambda path: joblib.load(path, mmap_mode="r")),
+    "skops": (skops.io.dump, lambda path: skops.io.load(path, trusted=TRUSTED)),
+}
+MODELS = [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(kernel="linear"), SVDDMonitor()]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("kind", FORMATS)
+def test_round_trip(model, kind, tmp_path):
+    (X, y), (save, load) = two_classes(), FORMATS[kind]
+    X = pd.DataFrame(X, columns=["a", "b", "c"])
+    model = clone(model).fit(X, y)
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert vars(loaded).keys() == vars(model).keys()
+    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("kind", FORMATS)
+def test_models_of_every_format_version_load_and_score_alike(version, kind):
+    folder = SAVED / f"format{version}"
+    models = FORMATS[kind][1](folder / f"models.{kind}")
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        X = expected.pop("X")
+        for method, values in expected.items():
+            compare = assert_array_equal if method == "predict" else assert_allclose
+            compare(getattr(models[name], method)(X), values)
+        assert clone(models[name]).get_params().keys() == type(models[name])().get_params().keys()
+
+
+def test_a_model_from_a_later_format_is_refused():
+    state = {**SVDD().__getstate__(), "_svdd_format": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match="Upgrade svdd"):
+        SVDD().__setstate__(state)
+
+
+@pytest.mark.parametrize(
+    "model", [SVDD(0.01, sigma=5.0), NystroemSVDD(n_components=20), SMOClassifier()]
+)
+def test_a_model_holds_its_support_vectors_and_little_else(model):
+    X = normal(20_000, 4)
+    model.fit(X, np.sign(X[:, 0]) if isinstance(model, SMOClassifier) else None)
+    assert len(pickle.dumps(model)) < len(model.support_) * 8 * (4 + 2) + 2500
