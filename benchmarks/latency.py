@@ -34,6 +34,7 @@ def first_fit(cache_folder):
 
 
 def time_to_stop(work, after):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
     start = time.perf_counter()
     timer.start()

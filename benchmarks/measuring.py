@@ -1,13 +1,13 @@
 """Time, memory and exactness, measured in the same way for every library."""
 
 import multiprocessing
-import threading
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from subprocess import PIPE, Popen
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 from scipy import sparse
 from scipy.stats import gmean
 from sklearn.base import clone, is_classifier
@@ -26,26 +26,27 @@ def seconds(work, repeats=3, budget=6.0):
     return min(times)
 
 
+WATCHER = """
+import psutil, select, sys
+process, samples = psutil.Process().parent(), []
+while not select.select([sys.stdin], [], [], 0.005)[0]:
+    info = process.memory_info()
+    samples.append(info.rss - getattr(info, "shared", 0))
+    if len(samples) == 1:
+        print(flush=True)
+print((max(samples) - samples[0]) / 1e6)
+"""
+
+
 def with_peak_memory(work):
-    """The result of ``work``, and the most MB that it added to the process, mapped files aside."""
-    process, done = psutil.Process(), threading.Event()
+    """The result of ``work``, and the most MB that it added to the process, mapped files aside.
 
-    def private():
-        info = process.memory_info()
-        return info.rss - getattr(info, "shared", 0)
-
-    def watch():
-        while not done.wait(0.005):
-            samples.append(private())
-
-    samples, watcher = [private()], threading.Thread(target=watch)
-    watcher.start()
-    try:
+    Another process watches, because oneDAL holds the GIL while it fits.
+    """
+    with Popen([sys.executable, "-c", WATCHER], stdin=PIPE, stdout=PIPE) as watcher:
+        watcher.stdout.readline()
         result = work()
-    finally:
-        done.set()
-        watcher.join()
-    return result, (max(*samples, private()) - samples[0]) / 1e6
+        return result, float(watcher.communicate()[0])
 
 
 def isolated(function, *arguments):

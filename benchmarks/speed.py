@@ -36,7 +36,8 @@ def compare_spheres(cases, mean=False):
     for name, X, _, gamma, options in cases:
         model = SVDD(0.1, sigma=gamma**-0.5, **options, **CACHE)
         ours = measure(model, X)
-        peer = measure(OneClassSVM(nu=0.1, gamma=gamma, **options, **CACHE), X)
+        shared = {key: value for key, value in options.items() if key != "tol"}  # its units differ
+        peer = measure(OneClassSVM(nu=0.1, gamma=gamma, **shared, **CACHE), X)
         gaps, difference = f"{kkt_gap(model, ours, X, None, gamma):.2f}", "another problem"
         if model.kernel == "rbf":  # with other kernels, OneClassSVM fits a plane and not a sphere
             gaps += f", {kkt_gap(model, peer, X, None, gamma):.0f}"
@@ -101,7 +102,7 @@ def regimes(source):
         base.varied("linear", kernel="linear"),
         base.varied("poly", kernel="poly", coef0=1.0),
     ]
-    compare_spheres([*cases, flat])
+    compare_spheres([*cases, flat, flat.varied("the same, our `tol=3e-4`", tol=3e-4)])
     large_C = base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)
     compare_classifiers([*cases, *large_C])
 

@@ -92,7 +92,16 @@ def test_the_default_thread_count_follows_the_limits_around_it():
     assert run_python(code, OMP_NUM_THREADS="1") == "1"
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @linux_only
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("method", ["fit", "predict"])
 def test_ctrl_c_stops_the_work_and_leaves_the_old_model(model, method, monkeypatch):
