@@ -30,5 +30,6 @@ if __name__ == "__main__":
         write_logs(Path(folder))
         logs = dd.read_parquet(folder)
         model = NystroemSVDD(0.001, sigma="scale").fit(logs[logs["day"] < 7][SENSORS])
-        logs["alarm"] = model.predict(logs[SENSORS]) == -1  # nothing is computed yet
-        print(logs.groupby("day")["alarm"].sum().compute().sort_index())
+        alarms = model.predict(logs[SENSORS]) == -1  # a Dask array; nothing is computed yet
+        days = logs["day"].to_dask_array()[alarms].compute()
+        print(pd.Series(days, name="alarms by day").value_counts().sort_index())

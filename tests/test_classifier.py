@@ -6,7 +6,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from support import gaussian, two_classes
 
@@ -114,6 +114,7 @@ def test_sample_weights_are_routed():
     direct = SMOClassifier().fit(X, y, weights).decision_function(X)
     with sklearn.config_context(enable_metadata_routing=True):
         model = SMOClassifier().set_fit_request(sample_weight=True)
-        pipeline = make_pipeline(model.set_score_request(sample_weight=True))
-        search = GridSearchCV(pipeline, {"smoclassifier__C": [1.0]}, cv=2)
-        assert_allclose(search.fit(X, y, sample_weight=weights).decision_function(X), direct)
+        pipeline = make_pipeline(FunctionTransformer(), model).fit(X, y, sample_weight=weights)
+        search = GridSearchCV(model.set_score_request(sample_weight=True), {"C": [1.0]}, cv=2)
+        for routed in pipeline, search.fit(X, y, sample_weight=weights):
+            assert_allclose(routed.decision_function(X), direct)

@@ -16,7 +16,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", script: .ci/run }
-          - { python: "3.13", script: .ci/run }
+          - { python: "3.13", script: .ci/run, newest: "yes" }
           - { python: "3.11", script: .ci/oldest }
           - { python: "3.13", script: .ci/packaging }
     steps:
@@ -27,3 +27,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: bash ${{ matrix.script }}
+        env:
+          NEWEST: ${{ matrix.newest }}

@@ -10,6 +10,10 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns")
 
 
+def is_polars(X: Any) -> bool:
+    return is_frame(X) and hasattr(X, "with_columns")
+
+
 def like(X: Any, values: np.ndarray, rows: slice = slice(None)) -> Any:
     """``values`` with the column names and index of ``X[rows]``, if ``X`` is a frame in memory."""
     if not is_frame(X) or not isinstance(values, np.ndarray):
@@ -30,7 +34,7 @@ def with_column(X: Any, position: int, values: np.ndarray) -> Any:
         X = X.copy()
         X.isetitem(position, values)
         return X
-    if is_frame(X):
+    if is_polars(X):
         name = X.columns[position]
         return X.with_columns(type(X)({name: values.tolist()})[name])
     X = X.astype(np.result_type(X, values))

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from svdd.inputs.frames import is_polars
 from svdd.runtime.arrays import Floats, Matrix
 
 LARGEST_VALUE = 1e100  # sums of squares stay finite
@@ -24,7 +25,12 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         if estimator.n_features_in_ == X.shape[1]:
             return X
     refuse_masked(X)
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
+    if is_polars(X):
+        validate_columns(estimator, X, reset=reset)
+        X = check_array(X, input_name="X", **options)
+    else:
+        X = validate_data(estimator, X, reset=reset, **options)
     if sparse.issparse(X):
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)  # the flag below is cached
         if not X.has_canonical_format:
@@ -36,6 +42,23 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
             "Rescale the columns, or remove the rows that hold such values."
         )
     return X
+
+
+def validate_columns(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record or check the number and names of the columns."""
+    if not is_polars(X):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    # scikit-learn 1.6 does not see the names in polars 2, and would accept reordered columns.
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+        estimator.feature_names_in_ = np.array(X.columns, dtype=object)
+    elif not hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
+    elif X.columns != (names := list(estimator.feature_names_in_)):
+        raise ValueError(
+            f"X must have the feature names seen in fit, in the same order: {names}, but has "
+            f"{X.columns}."
+        )
 
 
 def refuse_masked(X: Any) -> None:

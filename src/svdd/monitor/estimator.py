@@ -11,7 +11,6 @@ from sklearn.base import OutlierMixin
 from sklearn.model_selection import KFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, get_tags
-from sklearn.utils.validation import validate_data
 
 from svdd.base import Estimator
 from svdd.inputs.batches import (
@@ -24,7 +23,7 @@ from svdd.inputs.batches import (
 )
 from svdd.inputs.frames import is_frame, like, with_column
 from svdd.inputs.labels import find_outliers
-from svdd.inputs.validation import check_number, refuse_masked
+from svdd.inputs.validation import check_number, refuse_masked, validate_columns
 from svdd.monitor import pipelines
 from svdd.monitor.contributions import column_contributions, reference_values
 from svdd.monitor.whitening import Whitener, column_deviations, rows_without_sentinels
@@ -209,7 +208,8 @@ class SVDDMonitor(OutlierMixin, Estimator):
             X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
         elif X.shape[0] == 0:
             raise ValueError("X has no rows.")
-        return as_sliceable(validate_data(self, X, reset=reset, skip_check_array=True))
+        validate_columns(self, X, reset=reset)
+        return as_sliceable(X)
 
     def _folds(
         self, X: Any, groups: Any, normal: Indices, is_outlier: Mask

@@ -105,7 +105,8 @@ class Census:
         """The least squared radius that rejects at most this share, and both classes' errors."""
         targets, outliers = self.weights
         from_outside = np.cumsum(targets[::-1])
-        n_rejected = np.searchsorted(from_outside, share * from_outside[-1], side="right")
+        allowed = share * from_outside[-1] * (1 + 1e-13)  # so that rounding decides no tie
+        n_rejected = np.searchsorted(from_outside, allowed, side="right")
         edge = N_BINS - int(n_rejected)
         errors = targets[edge:].sum() / targets.sum(), outliers[:edge].sum() / (outliers.sum() or 1)
         return float(self.farthest[:edge].max(initial=0.0)), np.array(errors)

@@ -8,7 +8,10 @@ from scipy import sparse
 try:
     import skl2onnx
 except ImportError as error:
-    raise ImportError("svdd.onnx needs skl2onnx: install it, or svdd's extra 'onnx'.") from error
+    raise ImportError(
+        f"svdd.onnx needs a working skl2onnx ({error}). svdd's extra 'onnx' installs one, with a "
+        "scikit-learn that suits it."
+    ) from error
 
 from svdd.onnx.converters import register
 

@@ -105,7 +105,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         if isinstance(model, SMOClassifier):
             classes = _classes(model)
             kind = LABEL_TYPES[classes.dtype.kind][1]
-            table = helper.make_tensor("classes", kind, classes.shape, classes.tolist())
+            values: list[Any] = [c.encode() if isinstance(c, str) else c for c in classes.tolist()]
+            table = helper.make_tensor("classes", kind, classes.shape, values)
             positions = name("position")
             add(
                 "Gather",

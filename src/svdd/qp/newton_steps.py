@@ -42,7 +42,9 @@ def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -
         _follow(inverse.T, held, d, lower, upper, goal)
 
         loose = (goal > lower) & (goal < upper)
-        goal[loose] -= np.sum(goal - b[free]) / max(loose.sum(), 1)  # what rounding did to the sum
+        goal[loose] -= np.sum(goal - b[free]) / max(
+            int(loose.sum()), 1
+        )  # what rounding did to the sum
         move = np.zeros(len(b))
         move[free] = goal - b[free]
         change = K @ move
