@@ -31,5 +31,4 @@ if __name__ == "__main__":
         logs = dd.read_parquet(folder)
         model = NystroemSVDD(0.001, sigma="scale").fit(logs[logs["day"] < 7][SENSORS])
         alarms = model.predict(logs[SENSORS]) == -1  # a Dask array; nothing is computed yet
-        days = logs["day"].to_dask_array()[alarms].compute()
-        print(pd.Series(days, name="alarms by day").value_counts().sort_index())
+        print(logs["day"].compute()[alarms.compute()].value_counts().sort_index().rename("alarms"))
