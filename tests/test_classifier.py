@@ -118,3 +118,8 @@ def test_sample_weights_are_routed():
         search = GridSearchCV(model.set_score_request(sample_weight=True), {"C": [1.0]}, cv=2)
         for routed in pipeline, search.fit(X, y, sample_weight=weights):
             assert_allclose(routed.decision_function(X), direct)
+
+
+def test_verbose_counts_the_pairs(capsys):
+    SMOClassifier(verbose=True).fit(*blobs(4))
+    assert "6 of 6 pairs" in capsys.readouterr().err

@@ -94,17 +94,24 @@ def test_a_huge_C_is_a_hard_margin(C):
     assert sphere_gap(SVDD(C=C, sigma=1.0).fit(X, y), gaussian(X, X), C, y) < 1e-6
 
 
+def test_a_solver_that_cannot_move_ends_with_a_warning(monkeypatch):
+    monkeypatch.setattr("svdd.qp.smo.minimise_block", lambda problem, rows, b, *rest: (b, 0))
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        SVDD(sigma=1.0, solver="smo").fit(normal(3000, 2))
+
+
 def test_smo_alone_solves_an_unscaled_linear_problem():
     X, y = load_breast_cancer(return_X_y=True)
     model = SMOClassifier(100.0, kernel="linear", solver="smo").fit(X, y)
     assert classifier_gap(model, X @ X.T, 100.0, 2 * y - 1) < 1e-3
 
 
-def test_tol_still_bites_when_sigma_is_huge():
+@pytest.mark.parametrize("sigma", [1e9, 1e80])
+def test_tol_still_bites_when_sigma_is_huge(sigma):
     X = normal(300, 3)
     plain = SVDD(kernel="linear").fit(X)
-    wide = SVDD(sigma=1e9).fit(X)
-    assert_allclose(wide.squared_distance(X) * 1e18 / 2, plain.squared_distance(X), rtol=1e-4)
+    wide = SVDD(sigma=sigma).fit(X)
+    assert_allclose(wide.squared_distance(X) * sigma**2 / 2, plain.squared_distance(X), rtol=1e-4)
 
 
 def test_screening_bounds_hold_and_leave_the_exact_solution(monkeypatch):

@@ -53,7 +53,7 @@ def pair_steps(
         strongest, i = _winner(best, places)
 
         # The floor keeps twin rows and indefinite kernels moving downhill, as far as a bound.
-        floor = 1e-15 * abs(diagonal[i]) + 1e-100
+        floor = 1e-15 * abs(diagonal[i]) + 1e-200
         best, places, gaps = full(0.0, WIDTH), full(0.0, WIDTH), full(0.0, WIDTH)
         place = load(LANE_NUMBERS, 0, WIDTH)
         for k in range(0, len(b), WIDTH):

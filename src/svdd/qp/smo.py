@@ -40,9 +40,8 @@ class Violations:
         self.bottom, self.top = float(self.rising.min()), float(self.falling.max())
         self.gap = self.top - self.bottom
         # The margin allows for the final offset, which is the free rows' mean, not this midpoint.
-        self.tolerance = (
-            0.9 * problem.tolerance((self.top + self.bottom) / 2) if self.gap > 0 else 0
-        )
+        midpoint = (self.top + self.bottom) / 2
+        self.tolerance = 0.9 * problem.tolerance(midpoint) if self.gap > 0 else 0.0
 
     def within(self, margin: float) -> Mask:
         """The rows that could pair up if gradients moved by ``margin``."""
@@ -50,7 +49,7 @@ class Violations:
 
 
 def step_budget(n_rows: int) -> int:
-    """The steps after which a fit counts as stalled. Well-scaled problems need under a tenth."""
+    """The steps after which a fit counts as stalled."""
     return 100_000 + 1000 * n_rows
 
 
@@ -59,14 +58,13 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
     budget = step_budget(len(problem)) if max_iter is None else max_iter
     state = LazyGradient(problem, *start)
     working_set = np.empty(0, np.intp)
-    n_iter, n_kept, first_gap, stuck = 0, MIN_KEPT, 0.0, False
+    n_iter, n_kept, first_gap, n_idle = 0, MIN_KEPT, 0.0, 0
     while True:
         violations = Violations(state)
-        if not violations.gap > violations.tolerance or n_iter >= budget or stuck:
+        if not violations.gap > violations.tolerance or n_iter >= budget or n_idle >= 2:
             if state.conclusive:
                 break
             state.restore()
-            stuck = False
             continue
         gap, tolerance = violations.gap, violations.tolerance
         first_gap = max(first_gap, gap)
@@ -84,7 +82,9 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
         n_iter += n_steps
         if n_steps > 2 * len(b):  # the free rows are tightly coupled: solve more of them together
             n_kept = min(MAX_KEPT, n_kept * 3 // 2)
-        stuck = not state.move(working_set, b)
+        n_idle = 0 if state.move(working_set, b) else n_idle + 1
+        if n_idle == 1:  # the steps were lost in rounding; a row that was set aside may yet help
+            state.restore()
 
     failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
     return conclude(problem, state.b, state.values, n_iter, "smo", failure)
