@@ -122,3 +122,10 @@ def test_grid_search_through_joblibs_dask_backend():
     with joblib.parallel_config(backend="dask"):
         remote = search.fit(X).cv_results_["mean_test_score"]
     assert_allclose(remote, search.set_params(n_jobs=1).fit(X).cv_results_["mean_test_score"])
+
+
+def test_an_exact_fit_on_a_frame_keeps_its_column_names():
+    table = pd.DataFrame(normal(200, 2), columns=["a", "b"])
+    fitted = SVDD().fit(dd.from_pandas(table, npartitions=2))
+    assert list(fitted.feature_names_in_) == ["a", "b"]
+    assert_array_equal(fitted.dual_coef_, SVDD().fit(table).dual_coef_)

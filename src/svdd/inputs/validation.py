@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from svdd.inputs.batches import is_dask
 from svdd.inputs.frames import is_polars
 from svdd.runtime.arrays import Floats, Matrix
 
@@ -25,6 +26,7 @@ def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         if estimator.n_features_in_ == X.shape[1]:
             return X
     refuse_masked(X)
+    X = X.compute() if is_dask(X) else X  # a frame then has its column names checked
     options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
     if is_polars(X):
         validate_columns(estimator, X, reset=reset)

@@ -62,14 +62,11 @@ class Refiner:
     def boundary(self) -> Boundary:
         """Where the sample puts the sphere around the current centre."""
         targets = np.flatnonzero(~self.rows.is_outlier)
-        distances, weights = (
-            self.centre.squared_distances(self.X[targets]),
-            self.rows.weights[targets],
-        )
-        level = weighted_quantile(distances, weights, 1 - self.rejected_share)
-        doubt = weighted_quantile(
-            np.abs(distances - level), weights, max(self.rejected_share / 10, 1e-3)
-        )
+        distances = self.centre.squared_distances(self.X[targets])
+        weights, share = self.rows.weights[targets], self.rejected_share
+        level = weighted_quantile(distances, weights, 1 - share)
+        # The width of the band that holds a tenth as many rows as lie outside.
+        doubt = weighted_quantile(np.abs(distances - level), weights, max(share / 10, 1e-3))
         return Boundary(self.centre, level, max(doubt, 1e-9 * level, 1e-100), self.held_costs)
 
     def absorb(self, seen: Refinement, tol: float, settings: Settings) -> Solution:
