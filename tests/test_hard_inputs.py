@@ -107,7 +107,7 @@ def test_units(model, factor):
     assert_same_scores(scores_after_fit(model, X * factor, y), scores_after_fit(model, X, y))
 
 
-@each([SVDD(), SVDD(sigma="scale"), NystroemSVDD(n_components=48), SVDDMonitor(), SMOClassifier()])
+@each([SVDD(), SVDD(sigma="scale"), NystroemSVDD(n_components=58), SVDDMonitor(), SMOClassifier()])
 @pytest.mark.filterwarnings("ignore:8 of the rows, the first being row 0")
 def test_a_few_sentinel_rows(model):
     X, y = two_classes(600, shift=3.0)

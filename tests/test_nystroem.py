@@ -56,8 +56,10 @@ def test_a_few_labelled_outliers_among_many_rows_are_all_heard():
     assert model.frac_error_[0] <= 0.05
 
 
-def test_the_promise_holds_with_overlapping_outliers_and_weights():
-    X, y = normal(20_000, 2), np.where(np.arange(20_000) % 5, 1, -1)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_promise_holds_with_overlapping_outliers_and_weights(seed):
+    # The overlap flattens the scores, so that a poor choice of landmarks flips many labels.
+    X, y = normal(20_000, 2, seed), np.where(np.arange(20_000) % 5, 1, -1)
     X[y == -1] += 1.5
     weights = np.random.default_rng(0).exponential(size=20_000) * (np.arange(20_000) > 3000)
     model = NystroemSVDD((0.05, 0.5), sigma=1.5, n_components=128).fit(X, y, weights)

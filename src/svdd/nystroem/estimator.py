@@ -165,7 +165,6 @@ class NystroemSVDD(SphereTrainer):
         """Replace the sample's exact sphere by one on the landmarks that has seen all rows."""
         solution, kernel = fit.sphere.solution, self._kernel
         X, candidates = sample.X[fit.merged.index], choose_candidates(solution, self.n_components)
-        candidates = candidates[np.argsort(fit.merged.index[candidates])]
         pool = Pool(kernel, X[candidates])
         refiner = Refiner(pool, X, fit.rows, fit.sphere, self.n_components)
         for turn in range(1, 1 if sample.is_complete else N_REFINEMENTS + 1):
@@ -184,8 +183,10 @@ class NystroemSVDD(SphereTrainer):
         centre, level = refiner.centre, refiner.boundary().level
         census = self._pass("Setting the radius", blocks, Census.of, centre=centre, level=level)
         squared_radius, self.frac_error_ = census.cut(refiner.rejected_share)
-        self.support_ = sample.records["position"][fit.merged.index[candidates[centre.chosen]]]
-        self.support_vectors_, self.dual_coef_ = centre.landmarks, centre.coefficients[None]
+        positions = sample.records["position"][fit.merged.index[candidates[centre.chosen]]]
+        order = np.argsort(positions)
+        self.support_, self.support_vectors_ = positions[order], centre.landmarks[order]
+        self.dual_coef_ = centre.coefficients[None, order]
         self._centre_term = centre.term
         # The row that sets the radius must stay inside however its kernel sum is rounded.
         sizes = squared_radius + kernel.diagonal(centre.landmarks)

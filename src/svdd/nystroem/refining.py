@@ -20,13 +20,13 @@ from svdd.qp import Settings, Solution, solve
 from svdd.runtime.arrays import Indices, Matrix
 from svdd.sphere.fitting import Sphere, TrainingSet, pose
 
-MAX_SPARE_CANDIDATES = 2048
+SPARE_CANDIDATES = 2048  # to reach the data's thin edges, however few landmarks are kept
 MIN_HELD = 50  # sample rows at their bound; with fewer, a sum is more noise than help
 
 
 def choose_candidates(solution: Solution, n_components: int) -> Indices:
     """Support vectors, evenly spread; if they are too few, the rows nearest the boundary too."""
-    size = n_components + min(2 * n_components, MAX_SPARE_CANDIDATES)
+    size = n_components + SPARE_CANDIDATES
     support = np.flatnonzero(solution.coefficients)
     if len(support) >= size:
         return support[np.arange(size) * len(support) // size]
