@@ -80,11 +80,12 @@ def run(source):
         row("Extra time for the first fit after installing", f"{first_fit(folder):.1f} s")
         row("Extra time for the first fit in later processes", f"{first_fit(folder):.2f} s")
 
+    millions = generated(5_000_000, 10)[0]  # so that every job outlasts the latest interrupt
     jobs = [
         partial(SVDD(sigma=0.5).fit, cover),
         partial(SMOClassifier(1000.0).fit, large, classes),
-        partial(NystroemSVDD(sigma=0.5).fit, cover),
-        partial(SVDD(sigma=0.5).fit(cover[:20_000]).predict, cover),
+        partial(NystroemSVDD(sigma=2.0).fit, millions),
+        partial(SVDD(sigma=2.0).fit(millions[:20_000]).predict, millions),
     ]
     slowest = max(time_to_stop(job, after) for job in jobs for after in (0.05, 0.5, 2.0))
     row("Slowest of 12 stops on Ctrl-C", f"{slowest:.2f} s")
