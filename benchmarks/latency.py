@@ -39,11 +39,10 @@ def time_to_stop(work, after):
     start = time.perf_counter()
     timer.start()
     try:
-        work()
+        while True:  # a fast processor may finish before the interrupt
+            work()
     except KeyboardInterrupt:
         return time.perf_counter() - start - after
-    timer.cancel()
-    raise RuntimeError("the work ended before the interrupt")
 
 
 def run(source):
@@ -80,7 +79,7 @@ def run(source):
         row("Extra time for the first fit after installing", f"{first_fit(folder):.1f} s")
         row("Extra time for the first fit in later processes", f"{first_fit(folder):.2f} s")
 
-    millions = generated(5_000_000, 10)[0]  # so that every job outlasts the latest interrupt
+    millions = generated(5_000_000, 10)[0]
     jobs = [
         partial(SVDD(sigma=0.5).fit, cover),
         partial(SMOClassifier(1000.0).fit, large, classes),

@@ -5,7 +5,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from support import gaussian, normal
 
-from svdd.kernels import Gram, Kernel
+from svdd.kernels import Basis, Expansion, Gram, Kernel
+from svdd.kernels.distances import Distances
+from svdd.kernels.expansion import diagonal
 from svdd.runtime.threads import threads
 
 KERNELS = {
@@ -14,7 +16,6 @@ KERNELS = {
     "linear": lambda X, Z: X @ Z.T,
     "poly": lambda X, Z: (0.05 * X @ Z.T + 0.5) ** 3,
     "sigmoid": lambda X, Z: np.tanh(0.05 * X @ Z.T + 0.5),
-    "squared_distance": lambda X, Z: cdist(X, Z, "sqeuclidean"),
 }
 
 
@@ -32,19 +33,27 @@ def test_blocks_products_and_diagonals(name, container, shape):
     X[:, 0] += 3
     Z[:, 0] += 3
     kernel, expected = Kernel(name, 0.05, 3, 0.5), KERNELS[name](X, Z)
-    rows, columns, weights = np.arange(n_rows)[::-1], np.arange(n_columns), normal(2, n_columns)
+    weights = normal(1, n_columns)[0]
     with threads(2):
-        matrix = kernel.matrix(container(X), container(Z))
-        assert_allclose(matrix.block(rows, columns), expected[rows], atol=1e-11)
-        assert_allclose(
-            matrix.product(rows, columns, weights), weights @ expected[rows].T, atol=1e-9
-        )
-    assert_allclose(kernel.diagonal(container(X)), KERNELS[name](X, X).diagonal(), atol=1e-11)
+        basis = Basis(kernel, container(Z))
+        assert_allclose(basis.values(container(X)), expected, atol=1e-11)
+        assert_allclose(Expansion(basis, weights).sums(container(X)), expected @ weights, atol=1e-9)
+    assert_allclose(diagonal(kernel, container(X)), KERNELS[name](X, X).diagonal(), atol=1e-11)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_features", [3, 9, 200])
+def test_distances_keep_their_relative_accuracy_in_tight_and_far_clusters(container, n_features):
+    centres = 1e6 * mostly_zeros(3, n_features, 0).repeat(50, axis=0)
+    X = centres + np.geomspace(1e-3, 1e6, 150)[:, None] * mostly_zeros(150, n_features, 1)
+    X = np.round(X * 2**20) / 2**20  # so that moving the origin is exact
+    squares = Distances(container(X), np.arange(150)).among()
+    assert_allclose(squares, cdist(X, X, "sqeuclidean"), rtol=1e-11)
 
 
 def test_the_exponential_keeps_its_relative_accuracy_at_every_scale():
     X = np.geomspace(1e-60, 1e60, 20_001)[:, None]
-    values = Kernel("rbf").block(X, np.zeros((1, 1)))
+    values = Basis(Kernel("rbf"), np.zeros((1, 1))).values(X)
     assert_allclose(values, np.expm1(-(X**2)), rtol=5e-15)
 
 
@@ -52,7 +61,7 @@ def test_the_exponential_keeps_its_relative_accuracy_at_every_scale():
 def test_sentinel_rows_get_the_values_of_direct_differences(container):
     X = mostly_zeros(500, 40, 0)
     X[:5, 3] = 999999999
-    values = Kernel("rbf", 0.05).block(container(X), container(X))
+    values = Basis(Kernel("rbf", 0.05), container(X)).values(container(X))
     assert_allclose(values, KERNELS["rbf"](X, X), atol=1e-13)
 
 

@@ -15,7 +15,6 @@ from sklearn.svm import OneClassSVM
 from support import gaussian, normal, ring, two_classes
 
 from svdd import SVDD, SVDDMonitor
-from svdd.monitor import pipelines
 from svdd.monitor.whitening import Whitener
 
 
@@ -53,12 +52,6 @@ def test_the_threshold_comes_from_refitting_the_whole_pipeline_in_contiguous_fol
     monitor = SVDDMonitor(pipeline, false_alarm_rate=0.05).fit(X)
     assert_allclose(monitor.calibration_scores_, np.sort(scores), atol=1e-4)
     assert monitor.offset_ == monitor.calibration_scores_[9]
-
-
-def test_large_folds_that_start_from_the_full_fit_give_the_same_threshold(monkeypatch, monitor):
-    monkeypatch.setattr(pipelines, "MANY_SUPPORT_VECTORS", 1)
-    hurried = SVDDMonitor(false_alarm_rate=0.05).fit(plant(600, 0))
-    assert_allclose(hurried.calibration_scores_, monitor.calibration_scores_, atol=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import svdd
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
-from svdd.kernels import matrices
+from svdd.kernels import dense_sweep
 from svdd.runtime.threads import Team
 
 MODELS = [SVDD(sigma=1.0), SMOClassifier(100.0), SVDDMonitor(), NystroemSVDD(n_components=50)]
@@ -107,7 +107,7 @@ def interruptible():
 def test_ctrl_c_stops_the_work_and_leaves_the_old_model(model, method, monkeypatch):
     X, y = two_classes(300)
     model, calls = clone(model).fit(X, y), []
-    before, sweep = model.decision_function(X), matrices.SWEEPS[matrices.DenseTable]
+    before, sweep = model.decision_function(X), dense_sweep.sweep_dense
 
     def interrupted(*arguments):
         calls.append(None)
@@ -116,7 +116,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_old_model(model, method, monkeypat
         sweep(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setitem(matrices.SWEEPS, matrices.DenseTable, interrupted)
+        patch.setattr(dense_sweep, "sweep_dense", interrupted)
         large = two_classes(500_000)
         with pytest.raises(KeyboardInterrupt):
             getattr(model, method)(*large[: 2 if method == "fit" else 1])
@@ -135,7 +135,7 @@ def test_an_install_with_no_writable_cache_folder(tmp_path):
     blocked = str(package / "__pycache__" / "cache")
     code = """
         import svdd
-        from svdd.kernels.sweeps import sweep_dense
+        from svdd.kernels.dense_sweep import sweep_dense
         print(svdd.SVDD().fit([[0], [1], [2]]).predict([[1], [9]]), sweep_dense.stats.cache_path)
     """
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)

@@ -1,25 +1,58 @@
-"""What all the estimators share: whole-or-nothing fits, the saved format, solver parameters."""
+"""What all the estimators share: whole-or-nothing fits, the fitted model, the saved format."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags
 
-from svdd.inputs.validation import check_number, check_option
-from svdd.kernels import Kernel
-from svdd.qp import SOLVERS, Settings, Solution, Status
-from svdd.runtime.progress import Report
+from svdd.inputs.batches import map_rows
+from svdd.inputs.containers import Rows, as_rows
+from svdd.inputs.header import Header
+from svdd.inputs.numbers import as_matrix
+from svdd.inputs.validation import check_number, check_option, check_precomputed
+from svdd.kernels import Basis, Kernel
+from svdd.qp import SOLVERS, Outcome, Settings, Status
+from svdd.runtime.arrays import Data, Indices, Matrix, Results
+from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
 FORMAT_VERSION = 1
 
+Model = TypeVar("Model")
+# Models are kept beside their estimators, so that scoring changes no estimator and none is saved.
+_models: WeakKeyDictionary[BaseEstimator, Any] = WeakKeyDictionary()
 
-class Estimator(BaseEstimator):
-    """An estimator whose fitted state is replaced whole, and saved with a format version."""
+
+class Estimator(BaseEstimator, Generic[Model]):
+    """An estimator that publishes a fit as attributes, and scores with a model built from them."""
+
+    @property
+    def model_(self) -> Model:
+        """What scoring needs, packed on first use and again after any attribute is set."""
+        if (model := _models.get(self)) is None:
+            self._check_fitted()
+            model = _models[self] = self._build_model()
+        return model
+
+    def _build_model(self) -> Model:
+        raise NotImplementedError
+
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+
+    @property
+    def _header(self) -> Header:
+        self._check_fitted()
+        names = vars(self).get("feature_names_in_")
+        return Header(type(self), self.n_features_in_, None if names is None else list(names))
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -30,6 +63,10 @@ class Estimator(BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        _models.pop(self, None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_svdd_format": FORMAT_VERSION}
@@ -45,7 +82,15 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
 
 
-class KernelMachine(Estimator):
+class KernelModel(Protocol):
+    @property
+    def basis(self) -> Basis: ...
+
+
+MachineModel = TypeVar("MachineModel", bound=KernelModel)
+
+
+class KernelMachine(Estimator[MachineModel]):
     """An estimator that poses a quadratic programme over a kernel."""
 
     degree: int
@@ -56,15 +101,13 @@ class KernelMachine(Estimator):
     cache_size: float
     n_jobs: int | None
     verbose: bool
+    support_: Indices
+    support_vectors_: Matrix
     # The fields of the fitted `Kernel`. A plain dict keeps saved models free of inner classes.
     _kernel_fields: dict[str, Any]
 
-    @property
-    def _kernel(self) -> Kernel:
-        return Kernel(**self._kernel_fields)
-
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self) -> Iterator[Settings]:
         """Check the shared parameters, and run a whole-or-nothing fit on ``n_jobs`` threads."""
         check_number("degree", self.degree, 0, ends="[)", integer=True)
         check_number("coef0", self.coef0, -math.inf)
@@ -77,31 +120,51 @@ class KernelMachine(Estimator):
             check_number("n_jobs", self.n_jobs, -math.inf, integer=True)
             if self.n_jobs == 0:
                 raise ValueError("n_jobs must not be 0. Use None, a thread count, or -1 for all.")
+        max_iter = None if self.max_iter == -1 else self.max_iter
         with self._all_or_nothing(), threads(self.n_jobs):
-            yield
+            yield Settings(self.solver, max_iter, self.tol, self.cache_size, self.verbose)
 
-    def _settings(self, report: Report) -> Settings:
-        return Settings(
-            self.solver, None if self.max_iter == -1 else self.max_iter, self.cache_size, report
-        )
+    def _read_training_rows(self, X: Data) -> Matrix:
+        """Check ``X``, and publish its columns."""
+        rows = as_rows(X)
+        values = as_matrix(rows)
+        Header.of(type(self), rows).publish(self)
+        return values
 
-    def _warn_unless_converged(self, solution: Solution, softer: str) -> None:
-        """``softer`` names the estimator's way to make the problem easier."""
-        if solution.status is Status.CONVERGED:
+    def _basis(self) -> Basis:
+        return Basis.checked(Kernel(**self._kernel_fields), self.support_vectors_, self.support_)
+
+    def _map_rows(self, score: Callable[[Matrix], np.ndarray], X: Data, width: int = 1) -> Results:
+        """Check ``X`` and apply a model's method. ``width`` is how many values a row takes."""
+        basis = self.model_.basis
+        function = partial(_read_and_score, self._header, basis.kernel, score)
+        return map_rows(function, X, self.n_jobs, max(width, basis.row_width))
+
+    def _warn_unless_converged(self, outcome: Outcome, easing_advice: str) -> None:
+        """``easing_advice`` says which parameter makes this estimator's problem easier."""
+        if outcome.status is Status.CONVERGED:
             return
-        if solution.status is Status.MAX_ITER:
+        if outcome.status is Status.MAX_ITER:
             cause, mend = f"reached max_iter={self.max_iter}", "Raise max_iter, or set it to -1"
         else:
             cause = "stalled on an ill-conditioned problem"
-            mend = f"Scale the columns (StandardScaler does), {softer}, or raise tol"
-        warnings.warn(
-            f"The {solution.backend} solver {cause}, at a KKT gap of {solution.gap:.2g}, so the "
+            mend = f"Scale the columns (StandardScaler does), {easing_advice}, or raise tol"
+        warn(
+            f"The {outcome.backend} solver {cause}, at a KKT gap of {outcome.gap:.2g}, so the "
             f"model is not optimal. {mend}.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _read_and_score(
+    header: Header, kernel: Kernel, score: Callable[[Matrix], np.ndarray], rows: Rows
+) -> np.ndarray:
+    X = header.read(rows)
+    if kernel.precomputed:
+        check_precomputed(X, distances=kernel.radial, training=False)
+    return score(X)

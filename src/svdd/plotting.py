@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from svdd.inputs.frames import is_frame
+from svdd.inputs.containers import as_frame
 from svdd.inputs.labels import find_outliers
 from svdd.monitor import pipelines
 from svdd.monitor.estimator import SVDDMonitor
@@ -99,7 +99,9 @@ class BoundaryDisplay(_Display):
         axes = np.linspace(values.min(axis=0) - margins, values.max(axis=0) + margins, resolution)
         xx, yy = np.meshgrid(*axes.T)
         grid = np.c_[xx.ravel(), yy.ravel()]
-        grid = type(X)(dict(zip(X.columns, grid.T, strict=True))) if is_frame(X) else grid
+        grid = (
+            type(X)(dict(zip(X.columns, grid.T, strict=True))) if as_frame(X) is not None else grid
+        )
 
         steps, core = _unwrap(estimator)
         if not is_classifier(core):
@@ -299,7 +301,11 @@ class TuningDisplay(_Display):
 
 
 def _names(X: Any) -> list[str]:
-    return list(map(str, X.columns)) if is_frame(X) else [f"x{i}" for i in range(np.shape(X)[1])]
+    return (
+        list(map(str, X.columns))
+        if as_frame(X) is not None
+        else [f"x{i}" for i in range(np.shape(X)[1])]
+    )
 
 
 def _unwrap(estimator: Any) -> tuple[list[Any], Any]:

@@ -1,37 +1,30 @@
 """The classifier's scikit-learn interface."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 
 from svdd.base import KernelMachine
-from svdd.classifier.one_vs_one import class_scores, fit_pairs, sum_by_pair
-from svdd.inputs.batches import check_fitted, map_rows
-from svdd.inputs.labels import as_labels
-from svdd.inputs.merging import MergedRows, merge_rows
-from svdd.inputs.moments import column_moments
-from svdd.inputs.validation import (
-    check_number,
-    check_option,
-    check_precomputed,
-    validate_rows,
-    validate_weights,
+from svdd.classifier.model import PairwiseModel
+from svdd.classifier.training import (
+    ClassifiedRows,
+    ClassifierFit,
+    ClassifierParameters,
+    train_classifier,
 )
-from svdd.kernels import RADIAL, Gram, Kernel
-from svdd.kernels.tables import subtract_row, typical_row
-from svdd.kernels.widths import total_variance
+from svdd.inputs.labels import find_classes
+from svdd.inputs.validation import check_option, check_precomputed, validate_weights
+from svdd.kernels import KernelFunction
+from svdd.kernels.parameters import KernelParameters
 from svdd.qp import Status
-from svdd.runtime.arrays import Floats, Indices, Matrix
-from svdd.runtime.progress import progress
-
-KERNELS = (*RADIAL, "linear", "poly", "sigmoid", "precomputed")
+from svdd.runtime.arrays import Column, Data, Floats, Matrix, Results, dense
 
 
-class SMOClassifier(ClassifierMixin, KernelMachine):
+class SMOClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
     """A kernel support vector classifier, with the attributes, shapes and signs of ``SVC``.
 
     Parameters
@@ -112,11 +105,11 @@ default="rbf"
         self,
         C: float = 1.0,
         *,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         gamma: float | str = "variance",
         degree: int = 3,
         coef0: float = 0.0,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         solver: str = "auto",
@@ -141,7 +134,7 @@ default="rbf"
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Column, sample_weight: Column = None) -> Self:
         """Fit one machine for each pair of classes.
 
         Parameters
@@ -158,36 +151,19 @@ default="rbf"
         SMOClassifier
             The fitted estimator.
         """
-        self._check_parameters()
-        with self._fitting():
-            X = validate_rows(self, X, reset=True)
-            weights = validate_weights(sample_weight, X.shape[0])
-            self.classes_, labels, unweighted = _encode(y, weights)
+        kernel = KernelParameters(self.kernel, self.gamma, self.degree, self.coef0)
+        parameters = ClassifierParameters(self.C, kernel, self.class_weight)
+        check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        with self._fitting() as settings:
+            rows = self._read_training_rows(X)
+            weights = validate_weights(sample_weight, rows.shape[0])
+            data = ClassifiedRows(rows, find_classes(y, weights), weights)
             if self.kernel == "precomputed":
-                check_precomputed(X, distances=False, training=True)
-            merged = merge_rows(X, labels, weights)
-            self.class_weight_ = self._class_weights(merged, unweighted)
-            kernel = self._choose_kernel(X, merged)
-            gram = Gram.of(kernel, X, merged.index)
-            bounds = self.C * self.class_weight_[merged.labels] * merged.weights
-            with progress("Fitting", self.verbose) as report:
-                settings = self._settings(report)
-                machines = fit_pairs(gram, merged, bounds, len(self.classes_), self.tol, settings)
-
-            self._kernel_fields, self.gamma_ = dict(vars(kernel)), kernel.gamma
-            self.support_, self.n_support_ = machines.support, machines.n_support
-            self.support_vectors_ = kernel.support_vectors(X, self.support_)
-            self.dual_coef_, self._offsets = machines.dual_coef, machines.offsets
-            self.intercept_ = -machines.offsets
-            if kernel.origin is not None:
-                self.intercept_ -= np.einsum("jk,k->j", self.coef_, kernel.origin)
-            self.shape_fit_, self.n_iter_ = X.shape, machines.n_iter
-            self.solver_ = machines.worst.backend
-            self.fit_status_ = int(machines.worst.status is not Status.CONVERGED)
-            self._warn_unless_converged(machines.worst, "lower C")
+                check_precomputed(rows, distances=False, training=True)
+            self._publish(train_classifier(data, parameters, settings), data)
         return self
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Data) -> Results:
         """Return each row's signed distance from the margins.
 
         Parameters
@@ -200,113 +176,45 @@ default="rbf"
         ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
             With two classes, positive for ``classes_[1]``. Lazy for Dask input.
         """
-        check_fitted(self)
-        return map_rows(self, X, SMOClassifier._decision_function, 3 * len(self._offsets))
+        model = self.model_
+        by_class = model.n_classes > 2 and self.decision_function_shape == "ovr"
+        method = model.class_scores if by_class else model.decisions
+        return self._map_rows(method, X, model.row_width + len(model.offsets))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Results:
         """Return the class that wins the most pairs, for each row."""
-        check_fitted(self)
-        return map_rows(self, X, SMOClassifier._predict, 3 * len(self._offsets))
+        model = self.model_
+        width = model.row_width + len(model.offsets) * bool(self.break_ties)
+        return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
 
     @property
     def coef_(self) -> Floats:
         """The weights of the columns, of shape (n_pairs, n_features). Linear kernel only."""
-        check_fitted(self)
-        origin = self._kernel.origin
-        if origin is None:
+        if self.model_.basis.kernel.function != "linear":
             raise AttributeError("coef_ exists only for kernel='linear'.")
-        centred = subtract_row(self.support_vectors_, origin)
-        return sum_by_pair(self.dual_coef_, self.n_support_, lambda rows, b: b @ centred[rows])
+        return dense(self.model_.normals())
 
-    def _check_parameters(self) -> None:
-        check_number("C", self.C, 0, 1e100)
-        if not callable(self.kernel):
-            check_option("kernel", self.kernel, KERNELS, "a callable")
-        if isinstance(self.gamma, str):
-            check_option("gamma", self.gamma, ("variance", "scale", "auto"), "a positive number")
-        else:
-            check_number("gamma", self.gamma, 0, 1e240)
-        if not (self.class_weight is None or isinstance(self.class_weight, dict)):
-            check_option("class_weight", self.class_weight, ("balanced",), "a dict")
-        check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
+        model, kernel = fit.model, fit.model.basis.kernel
+        self.classes_, self.class_weight_ = data.classes.names, fit.class_weights
+        self._kernel_fields, self.gamma_ = kernel.fields, kernel.gamma
+        self.support_, self.support_vectors_ = fit.support, model.basis.vectors
+        self.n_support_, self.dual_coef_ = model.n_support, model.coefficients
+        self._offsets, self.intercept_ = model.offsets, model.intercepts()
+        self.shape_fit_, self.n_iter_, self.solver_ = data.X.shape, fit.n_iter, fit.worst.backend
+        self.fit_status_ = int(fit.worst.status is not Status.CONVERGED)
+        self._warn_unless_converged(fit.worst, "lower C")
 
-    def _class_weights(self, merged: MergedRows, unweighted: list[Any]) -> Floats:
-        if self.class_weight == "balanced":
-            totals = np.bincount(merged.labels, merged.weights)
-            return totals.mean() / totals
-        given, classes = self.class_weight or {}, self.classes_.tolist()
-        assert isinstance(given, dict)
-        # A fold may lack a class, so a spare key is a mistake only if some class has none.
-        unknown = given.keys() - {*classes, *unweighted}
-        if unknown and set(classes) - given.keys():
-            raise ValueError(f"class_weight names {list(unknown)}, but the classes are {classes}.")
-        for label, weight in given.items():
-            check_number(f"class_weight[{label!r}]", weight)
-        return np.array([given.get(label, 1.0) for label in classes], np.float64)
+    def _build_model(self) -> PairwiseModel:
+        n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)
+        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets)
 
-    def _choose_kernel(self, X: Matrix, merged: MergedRows) -> Kernel:
-        if self.kernel == "linear":
-            return Kernel("linear", origin=typical_row(X, merged.index))
-        if self.kernel == "precomputed" or callable(self.kernel):
-            return Kernel(self.kernel, precomputed=self.kernel == "precomputed")
-        if self.gamma == "variance":
-            gamma = 1 / total_variance(X, merged.index, merged.weights)
-        elif self.gamma == "scale":
-            means, variances = column_moments(X, merged.index, merged.weights)
-            gamma = 1 / (X.shape[1] * (variances.mean() + means.var()) or 1.0)
-        else:
-            gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
-        return Kernel(self.kernel, float(gamma), self.degree, self.coef0)
-
-    def _pair_decisions(self, X: Any) -> Floats:
-        X, kernel = validate_rows(self, X, reset=False), self._kernel
-        if kernel.precomputed:
-            check_precomputed(X, distances=False, training=False)
-        matrix, rows = kernel.matrix(X, self.support_vectors_), np.arange(X.shape[0])
-        columns = kernel.columns(self.support_)
-        sums = sum_by_pair(
-            self.dual_coef_, self.n_support_, lambda some, b: matrix.product(rows, columns[some], b)
-        )
-        if not np.isfinite(sums).all():
-            raise ValueError("The kernel overflows on these rows: they are far too large.")
-        return sums - self._offsets[:, None]
-
-    def _decision_function(self, X: Any) -> Floats:
-        decisions = self._pair_decisions(X)
-        if len(self.classes_) == 2:
-            return decisions[0]
-        if self.decision_function_shape == "ovo":
-            return decisions.T
-        return class_scores(decisions, len(self.classes_), with_confidence=True)
-
-    def _predict(self, X: Any) -> np.ndarray:
-        decisions = self._pair_decisions(X)
-        if len(self.classes_) == 2:
-            return self.classes_[(decisions[0] > 0).astype(np.intp)]
-        return self.classes_[class_scores(decisions, len(self.classes_), self.break_ties).argmax(1)]
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
 
-def _encode(y: Any, weights: Floats) -> tuple[np.ndarray, Indices, list[Any]]:
-    """The classes that have weight, each row's position among them, and those that have none."""
-    if y is None:
-        raise ValueError("SMOClassifier requires y to be passed, but the target y is None.")
-    y = np.asarray(y)
-    if y.ndim != 1 or y.dtype.kind == "c":
-        y = column_or_1d(y, warn=True)
-    y = as_labels(y, len(weights))
-    if y.dtype.kind not in "biuU":  # the others cannot be regression targets, and it is slow
-        check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
-    has_weight = np.bincount(labels, weights) > 0
-    if has_weight.sum() < 2:
-        raise ValueError(
-            "SMOClassifier needs at least two classes with positive weight, but y has only one "
-            f"class: {classes[has_weight].tolist()[0]!r}. For a single class, use SVDD."
-        )
-    return classes[has_weight], (np.cumsum(has_weight) - 1)[labels], classes[~has_weight].tolist()
+def _labels(model: PairwiseModel, classes: np.ndarray, break_ties: bool, X: Matrix) -> np.ndarray:
+    return classes[model.winners(X, break_ties)]

@@ -10,19 +10,31 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
+from sklearn.base import BaseEstimator
 
-from svdd.inputs.batches import as_sliceable, batches, example_row, is_dask, take_rows
-from svdd.inputs.frames import is_frame
+from svdd.inputs.batches import batches
+from svdd.inputs.containers import DaskCollection, Rows, as_dask, as_rows, example_row
+from svdd.inputs.header import Header
 from svdd.inputs.labels import as_labels
-from svdd.inputs.validation import validate_rows, validate_weights
-from svdd.runtime.arrays import Floats, Matrix
+from svdd.inputs.numbers import as_matrix, counting_from
+from svdd.inputs.validation import validate_weights
+from svdd.runtime.arrays import Column, Data, Floats, Matrix
 from svdd.runtime.threads import threads
 
-Summary = TypeVar("Summary")
 FAN_IN = 8
+
+
+class Summable(Protocol):
+    def __add__(self, other: Self) -> Self: ...
+
+
+Summary = TypeVar("Summary", bound=Summable)
+# Some rows with their labels and weights, in memory or as Dask's promises of them.
+Piece: TypeAlias = tuple[Rows | DaskCollection, np.ndarray | None, np.ndarray | None]
 
 
 class Batch(NamedTuple):
@@ -36,40 +48,44 @@ class Batch(NamedTuple):
 class Blocks:
     """``X``, ``y`` and the weights, cut at the same rows."""
 
-    template: Any  # an estimator that knows the columns of X, to validate each batch against
-    pieces: list[tuple[Any, Any, Any]]
+    header: Header
+    pieces: list[Piece]
     starts: list[int]
-    n_rows: int
+    is_lazy: bool
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Blocks":
-        """Also records the columns of ``X`` on ``estimator``."""
-        if is_dask(X):
-            pieces, lengths, head = _dask_pieces(X)
+    def of(cls, owner: type[BaseEstimator], X: Data, y: Column, sample_weight: Column) -> Self:
+        lazy = as_dask(X)
+        if lazy is not None:
+            pieces, lengths = _dask_pieces(lazy)
+            head = as_rows(example_row(lazy))
         else:
-            X = as_sliceable(X)
-            pieces, lengths = [X], list(X.shape[:1])
-            head = take_rows(X, slice(1)) if len(X.shape) == 2 else X
-        template = type(estimator)()  # its parameters and any old model need not travel
-        for recorder in estimator, template:
-            validate_rows(recorder, head, reset=True)
-        labels = _align("y", y, lengths, is_dask(X))
-        weights = _align("sample_weight", sample_weight, lengths, is_dask(X))
+            rows = as_rows(X)
+            pieces, lengths = [rows], list(rows.shape[:1])
+            head = rows[:1] if len(rows.shape) == 2 else rows
+        as_matrix(head)  # refuses a wrong shape before any pass
+        labels = _align("y", y, lengths, lazy is not None)
+        weights = _align("sample_weight", sample_weight, lengths, lazy is not None)
         starts = np.cumsum([0, *lengths]).tolist()
-        return cls(template, list(zip(pieces, labels, weights, strict=True)), starts, starts[-1])
+        aligned = list(zip(pieces, labels, weights, strict=True))
+        return cls(Header.of(owner, head), aligned, starts, lazy is not None)
+
+    @property
+    def n_rows(self) -> int:
+        return self.starts[-1]
 
     def summarise(
         self, function: Callable[[Batch], Summary], report: Callable[[float], None]
     ) -> Summary:
         """The sum of ``function`` over all batches. ``report`` gets the share that is done."""
-        if not is_dask(self.pieces[0][0]):
-            return _summarise_block(function, self.template, *self.pieces[0], 0, report)
+        if not self.is_lazy:
+            return _summarise_block(function, self.header, self.pieces[0], 0, report)
         import dask
 
         # As tasks of their own, these travel to each worker once, not with every block.
-        shared = dask.delayed(function, traverse=False), dask.delayed(self.template, traverse=False)
+        shared = dask.delayed(function, traverse=False), dask.delayed(self.header, traverse=False)
         level = [
-            dask.delayed(_summarise_in_task)(*shared, *piece, start)
+            dask.delayed(_summarise_in_task)(*shared, piece, start)
             for piece, start, stop in zip(self.pieces, self.starts, self.starts[1:], strict=False)
             if stop > start
         ]
@@ -82,41 +98,46 @@ class Blocks:
 
 
 def _summarise_block(
-    function: Callable[[Batch], Any],
-    template: Any,
-    X: Any,
-    y: Any,
-    weights: Any,
+    function: Callable[[Batch], Summary],
+    header: Header,
+    piece: Piece,
     start: int,
-    report: Callable[[float], None] = lambda done: None,
-) -> Any:
-    total = None
-    for rows in batches(X):
-        n_rows = rows.stop - rows.start
+    report: Callable[[float], None],
+) -> Summary:
+    X, y, weights = as_rows(piece[0]), *piece[1:]
+
+    def summarise(rows: slice) -> Summary:
+        n_rows, first = rows.stop - rows.start, start + rows.start
         try:
-            batch = Batch(
-                validate_rows(template, take_rows(X, rows), reset=False),
-                None if y is None else as_labels(y[rows], n_rows),
-                validate_weights(None if weights is None else weights[rows], n_rows, partial=True),
-                start + rows.start,
-            )
+            with counting_from(first):
+                values = header.read(X[rows])
+            labels = None if y is None else as_labels(y[rows], n_rows)
+            given = None if weights is None else weights[rows]
+            batch = Batch(values, labels, validate_weights(given, n_rows, partial=True), first)
         except ValueError as error:
-            where = f"In rows {start + rows.start:,} to {start + rows.stop - 1:,}"
-            raise ValueError(f"{where}: {error}") from error
-        total = function(batch) if total is None else total + function(batch)
+            raise ValueError(f"In rows {first:,} to {first + n_rows - 1:,}: {error}") from error
+        summary = function(batch)
         report(rows.stop / X.shape[0])
-    return total
+        return summary
+
+    return reduce(operator.add, map(summarise, batches(X)))
 
 
-def _summarise_in_task(*arguments: Any) -> Any:
+def _summarise_in_task(
+    function: Callable[[Batch], Summary], header: Header, piece: Piece, start: int
+) -> Summary:
     with threads(1):  # Dask already runs one task on each core
-        return _summarise_block(*arguments)
+        return _summarise_block(function, header, piece, start, lambda done: None)
 
 
-def _dask_pieces(X: Any) -> tuple[list[Any], list[int], Any]:
-    """Delayed blocks of whole rows, their lengths, and one made-up row with the same columns."""
-    if is_frame(X):
-        pieces, lengths = X.to_delayed(), X.map_partitions(len).compute().tolist()
+def _dask_pieces(X: DaskCollection) -> tuple[list[DaskCollection], list[int]]:
+    """Delayed blocks of whole rows, and their lengths."""
+    if is_dask_dataframe(X):
+        import dask
+
+        # Dask may fuse partitions, so the lengths must come from the very same pieces.
+        pieces = X.to_delayed()
+        lengths = dask.compute(*map(dask.delayed(len), pieces))
     elif X.ndim == 2:
         X = _with_known_chunks(X).rechunk({1: -1})
         pieces, lengths = X.to_delayed().ravel(), X.chunks[0]
@@ -124,26 +145,25 @@ def _dask_pieces(X: Any) -> tuple[list[Any], list[int], Any]:
         raise ValueError(f"X must have two dimensions, but this Dask collection has {X.ndim}.")
     if sum(lengths) == 0:
         raise ValueError("X has no rows.")
-    return list(pieces), list(lengths), example_row(X)
+    return list(pieces), list(lengths)
 
 
-def _with_known_chunks(values: Any) -> Any:
+def _with_known_chunks(values: DaskCollection) -> DaskCollection:
     if hasattr(values, "to_dask_array"):
-        return values.to_dask_array(lengths=True)
+        values = values.optimize().to_dask_array()
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
-def _align(name: str, values: Any, lengths: list[int], lazily: bool) -> list[Any]:
+def _align(name: str, values: Column, lengths: list[int], lazily: bool) -> list[np.ndarray | None]:
     """One value for each row, cut into pieces of these lengths."""
     if values is None:
         return [None] * len(lengths)
     if isinstance(values, Real):
         values = np.broadcast_to(np.asarray(values), sum(lengths))
-    values = _with_known_chunks(values) if is_dask(values) and lazily else np.asarray(values)
-    if values.shape[:1] != (sum(lengths),):
-        raise ValueError(f"{name} has shape {values.shape}, but X has {sum(lengths)} rows.")
-    if not lazily:
-        return [values]
-    if not is_dask(values):
-        return np.split(values, np.cumsum(lengths)[:-1])
-    return list(values.rechunk((tuple(lengths), *values.shape[1:])).to_delayed().ravel())
+    stays_lazy = lazily and as_dask(values) is not None
+    column: DaskCollection = _with_known_chunks(values) if stays_lazy else np.asarray(values)
+    if column.shape[:1] != (sum(lengths),):
+        raise ValueError(f"{name} has shape {column.shape}, but X has {sum(lengths)} rows.")
+    if not stays_lazy:
+        return list(np.split(column, np.cumsum(lengths)[:-1]))
+    return list(column.rechunk((tuple(lengths), *column.shape[1:])).to_delayed().ravel())

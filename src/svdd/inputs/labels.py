@@ -1,25 +1,28 @@
-"""Read which rows ``y`` marks as outliers."""
+"""Read ``y``: the rows that it marks as outliers, or each row's class."""
 
-import warnings
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
-from svdd.runtime.arrays import Mask
+from svdd.inputs.numbers import is_absent
+from svdd.runtime.arrays import Column, Floats, Indices, Mask
+from svdd.runtime.messages import warn
 
 
-def check_complete(y: Any) -> None:
+def check_complete(y: Column) -> None:
     """Refuse labels with gaps: NaN, None or pandas' NA."""
     labels = np.asarray(y)
     if labels.dtype.kind == "O":
-        has_gaps = any(v is None or str(v != v) != "False" for v in set(labels.ravel()))
+        has_gaps = any(map(is_absent, set(labels.ravel())))
     else:
         has_gaps = labels.dtype.kind == "f" and not np.isfinite(labels).all()
     if has_gaps:
         raise ValueError("Input y contains NaN, infinity or None. Give every row a label.")
 
 
-def as_labels(y: Any, n_rows: int) -> np.ndarray:
+def as_labels(y: Column, n_rows: int) -> np.ndarray:
     """Return ``y``, which may be a column, as one label for each row."""
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
@@ -30,7 +33,7 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     return labels.ravel()
 
 
-def find_outliers(y: Any, outlier_label: Any, n_rows: int) -> Mask:
+def find_outliers(y: Column, outlier_label: object, n_rows: int) -> Mask:
     """Which rows are labelled outliers. Warns if ``y`` has classes, but none is that label."""
     if y is None or outlier_label is None:
         return np.zeros(n_rows, bool)
@@ -41,12 +44,37 @@ def find_outliers(y: Any, outlier_label: Any, n_rows: int) -> Mask:
     return is_outlier
 
 
-def warn_of_unmatched_label(outlier_label: Any) -> None:
+def warn_of_unmatched_label(outlier_label: object) -> None:
     """Labels such as 0/1 mean opposite things in different libraries, so they are not guessed."""
-    warnings.warn(
+    warn(
         f"y has several values, but none equals outlier_label={outlier_label!r}, so every row "
         "counts as normal. Set outlier_label to the value that marks outliers, or to None to "
-        "ignore y.",
-        UserWarning,
-        stacklevel=4,
+        "ignore y."
     )
+
+
+class Classes(NamedTuple):
+    names: np.ndarray  # the labels that have weight, sorted
+    codes: Indices  # each row's position among them
+    weightless: list[object]  # the other labels
+
+
+def find_classes(y: Column, weights: Floats) -> Classes:
+    """Number the classes that have weight. There must be two at least."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    labels = np.asarray(y)
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        labels = column_or_1d(labels, warn=True)
+    labels = as_labels(labels, len(weights))
+    if labels.dtype.kind not in "biuU":  # the others cannot be regression targets, and it is slow
+        check_classification_targets(labels)
+    names, codes = np.unique(labels, return_inverse=True)
+    has_weight = np.bincount(codes, weights) > 0
+    if has_weight.sum() < 2:
+        raise ValueError(
+            "A classifier needs at least two classes with positive weight, but y has only one "
+            f"class: {names[has_weight].tolist()[0]!r}. For a single class, use SVDD."
+        )
+    codes = (np.cumsum(has_weight) - 1)[codes]
+    return Classes(names[has_weight], codes, names[~has_weight].tolist())

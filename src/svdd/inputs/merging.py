@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
 
+from svdd.inputs.structure import without_empty_columns
 from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
 from svdd.runtime.jit import compiled, subroutine
 
@@ -25,6 +25,10 @@ class MergedRows:
     copy_weights: Floats
     starts: Indices  # where each group begins in ``copies``
     fingerprints: Indices  # equal for identical rows, whatever their labels
+
+    def add_up(self, values: Floats) -> Floats:
+        """Each distinct row's total, from one value for each of the caller's rows."""
+        return np.add.reduceat(values[self.copies], self.starts[:-1])
 
     def share_out(self, b: Floats, bounds: Floats) -> tuple[Indices, Indices, Floats]:
         """Give each distinct row's coefficients to as few of its copies as can hold them.
@@ -43,9 +47,9 @@ class MergedRows:
             share = self.copy_weights[places] / self.weights[distinct]
             before = np.cumsum(share) - share
             before -= np.repeat(before[firsts], counts)
-            filled = np.maximum(np.abs(values) / bounds[distinct], 1e-300)
+            filled = np.maximum(np.abs(values) / bounds[distinct], np.finfo(float).tiny)
             held = np.clip(filled - before, 0.0, share)
-            held[held < 1e-9 * np.minimum(filled, share)] = 0.0
+            held[held < 1e-9 * np.minimum(filled, share)] = 0.0  # mere rounding
             values *= held / np.repeat(np.add.reduceat(held, firsts, axis=1), counts, axis=1)
         used = np.flatnonzero(values.any(axis=0))
         used = used[np.argsort(self.copies[places[used]])]
@@ -55,8 +59,9 @@ class MergedRows:
 def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     """Drop the rows without weight, and merge those with equal values and labels."""
     projections, fingerprints = np.zeros(len(weights)), np.zeros(len(weights), np.uint64)
+    X = without_empty_columns(X)
     direction = _direction(X.shape[1])
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
         _summarise_sparse(read_only(X.data), features, starts, direction, projections, fingerprints)
     else:
@@ -104,7 +109,7 @@ def _scramble(value: float, feature: int) -> np.uint64:
 
 
 @compiled
-def _summarise_dense(X: Floats, direction: Floats, projections: Floats, prints: Matrix) -> None:
+def _summarise_dense(X: Floats, direction: Floats, projections: Floats, prints: np.ndarray) -> None:
     for i in range(X.shape[0]):
         projection, fingerprint = 0.0, np.uint64(0)
         for k in range(X.shape[1]):
@@ -120,7 +125,7 @@ def _summarise_sparse(
     starts: Indices,
     direction: Floats,
     projections: Floats,
-    prints: Matrix,
+    prints: np.ndarray,
 ) -> None:
     for i in range(len(projections)):
         for entry in range(starts[i], starts[i + 1]):

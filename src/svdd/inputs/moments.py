@@ -1,16 +1,15 @@
 """Weighted means and variances of columns, for dense and sparse rows."""
 
 import numpy as np
-from scipy import sparse
 
 from svdd.inputs.batches import batches
-from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse
 
 
 def column_moments(X: Matrix, rows: Indices, weights: Floats) -> tuple[Floats, Floats]:
     """The mean and variance of each column of ``X[rows]``. A constant column's variance is 0."""
     shares = weights / weights.sum()
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         return _sparse_moments(X[rows], shares)
     first, ranges = X[rows[0]], list(batches(X[: len(rows)]))
     mean = sum(np.einsum("i,ij->j", shares[r], X[rows[r]] - first) for r in ranges)
@@ -20,7 +19,7 @@ def column_moments(X: Matrix, rows: Indices, weights: Floats) -> tuple[Floats, F
     return first + mean, np.asarray(variance)
 
 
-def _sparse_moments(X: Matrix, shares: Floats) -> tuple[Floats, Floats]:
+def _sparse_moments(X: Sparse, shares: Floats) -> tuple[Floats, Floats]:
     n_rows, n_features = X.shape
     entry_shares = np.repeat(shares, np.diff(X.indptr))
 

@@ -1,89 +1,23 @@
-"""Checks on data and parameters, with errors that name the cause."""
+"""Checks on parameters, weights and precomputed matrices, with errors that name the cause."""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
-from svdd.inputs.batches import is_dask
-from svdd.inputs.frames import is_polars
-from svdd.runtime.arrays import Floats, Matrix
+from svdd.inputs.numbers import LARGEST_VALUE
+from svdd.runtime.arrays import Column, Floats, Matrix
 
-LARGEST_VALUE = 1e100  # sums of squares stay finite
-
-
-def validate_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
-    """Return ``X`` as a `Matrix`, and record or check its columns as scikit-learn does."""
-    if _is_ready(X) and not hasattr(estimator, "feature_names_in_"):
-        # scikit-learn's checks would take longer than scoring a few rows does.
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if estimator.n_features_in_ == X.shape[1]:
-            return X
-    refuse_masked(X)
-    X = X.compute() if is_dask(X) else X  # a frame then has its column names checked
-    options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
-    if is_polars(X):
-        validate_columns(estimator, X, reset=reset)
-        X = check_array(X, input_name="X", **options)
-    else:
-        X = validate_data(estimator, X, reset=reset, **options)
-    if sparse.issparse(X):
-        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)  # the flag below is cached
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    if not _is_in_range(X.data if sparse.issparse(X) else X):
-        raise ValueError(
-            f"X has values beyond {LARGEST_VALUE:g} in size, whose squares would overflow. "
-            "Rescale the columns, or remove the rows that hold such values."
-        )
-    return X
-
-
-def validate_columns(estimator: Any, X: Any, *, reset: bool) -> None:
-    """Record or check the number and names of the columns."""
-    if not is_polars(X):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    # scikit-learn 1.6 does not see the names in polars 2, and would accept reordered columns.
-    elif reset:
-        estimator.n_features_in_ = X.shape[1]
-        estimator.feature_names_in_ = np.array(X.columns, dtype=object)
-    elif not hasattr(estimator, "feature_names_in_"):
-        validate_data(estimator, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
-    elif X.columns != (names := list(estimator.feature_names_in_)):
-        raise ValueError(
-            f"X must have the feature names seen in fit, in the same order: {names}, but has "
-            f"{X.columns}."
-        )
-
-
-def refuse_masked(X: Any) -> None:
-    """scikit-learn would drop the mask, and use the values under it."""
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise ValueError("X has masked values. Fill them in, or drop their rows.")
-
-
-def _is_ready(X: Any) -> bool:
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-    return is_plain and X.size > 0 and X.flags.c_contiguous and X.flags.aligned and _is_in_range(X)
-
-
-def _is_in_range(values: Floats) -> bool:
-    return values.size == 0 or bool(
-        values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE
-    )
+FLOAT32_NOISE = 1e-5  # relative; a precomputed matrix may have been computed in float32
+STRIP = 256  # rows compared with their mirror image at once
 
 
 def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
     """Refuse what cannot be a matrix of distances, or of kernel values."""
     name = "distance" if distances else "kernel"
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         raise TypeError(f"A precomputed {name} matrix must be dense, not sparse: use X.toarray().")
     if training and X.shape[0] != X.shape[1]:
         raise ValueError(
@@ -93,11 +27,11 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         raise ValueError("Negative values in data passed as precomputed distances.")
     if not training:
         return
-    noise = 1e-5 * max(X.max(), -X.min())  # the matrix may have been computed in float32
-    if any(
-        np.abs(X[i : i + 256] - X[:, i : i + 256].T).max() > noise for i in range(0, len(X), 256)
-    ):
+    noise = FLOAT32_NOISE * max(X.max(), -X.min())
+    strips = (slice(start, start + STRIP) for start in range(0, len(X), STRIP))
+    if any(np.abs(X[s, s.start :] - X[s.start :, s].T).max() > noise for s in strips):
         raise ValueError(f"A precomputed {name} matrix must be symmetric: try (X + X.T) / 2.")
+    # A square root turns the noise in a squared distance of zero into much more.
     if distances and X.diagonal().max() > 100 * noise:
         raise ValueError(
             "Precomputed distances must be zero on the diagonal. Is this a kernel matrix? "
@@ -105,7 +39,7 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         )
 
 
-def validate_weights(sample_weight: Any, n_rows: int, *, partial: bool = False) -> Floats:
+def validate_weights(sample_weight: Column, n_rows: int, *, partial: bool = False) -> Floats:
     """Return one finite, non-negative weight for each row. A ``partial`` set may be all zero."""
     if sample_weight is None:
         return np.ones(n_rows)
@@ -125,7 +59,7 @@ def validate_weights(sample_weight: Any, n_rows: int, *, partial: bool = False) 
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     low: float = 0,
     high: float = math.inf,
     ends: str = "()",
@@ -133,7 +67,9 @@ def check_number(
     integer: bool = False,
 ) -> None:
     """Refuse all but a number in the interval. Unlike ``check_scalar``, that includes NaN."""
-    number = float(value) if isinstance(value, Integral if integer else Real) else math.nan
+    number = math.nan
+    if isinstance(value, Real) and (isinstance(value, Integral) or not integer):
+        number = float(value)
     above = number >= low if ends[0] == "[" else number > low
     below = number <= high if ends[1] == "]" else number < high
     if not (above and below):
@@ -143,7 +79,7 @@ def check_number(
         )
 
 
-def check_option(name: str, value: Any, options: Collection[str], also: str = "") -> None:
+def check_option(name: str, value: object, options: Collection[str], also: str = "") -> None:
     """Refuse all but one of ``options``. ``also`` names what the caller has already let through."""
     if not (isinstance(value, str) and value in options):
         listed = ", ".join(map(repr, options)) + (f", or {also}" if also else "")

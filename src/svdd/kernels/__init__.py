@@ -1,6 +1,8 @@
 """The only code that evaluates a kernel."""
 
+from svdd.kernels.expansion import Basis, Expansion
 from svdd.kernels.gram import Gram
-from svdd.kernels.kernel import RADIAL, Kernel
+from svdd.kernels.kernel import RADIAL, Kernel, KernelFunction
+from svdd.kernels.points import Point
 
-__all__ = ["RADIAL", "Gram", "Kernel"]
+__all__ = ["RADIAL", "Basis", "Expansion", "Gram", "Kernel", "KernelFunction", "Point"]

@@ -6,59 +6,78 @@ under that pattern the least recently used row is the very next one needed.
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from svdd.kernels.matrices import CompiledMatrix, KernelMatrix, padded
+from svdd.inputs.batches import batches
+from svdd.kernels.backends import Columns, ProfileBackend, StoredBackend
 from svdd.kernels.profiles import Profile
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Matrix
 
-MIN_TERMS = 64  # narrower rows are recomputed about as fast as memory is read
+MIN_SECONDS_PER_VALUE = 4e-9  # cheaper values are recomputed about as fast as memory is read
 
 
 @dataclass(frozen=True)
-class CachedMatrix(KernelMatrix):
+class CachedBackend(ProfileBackend[None, Columns]):
     """The symmetric matrix among the rows ``index`` of ``source``."""
 
-    source: CompiledMatrix
+    source: ProfileBackend
     index: Indices
     store: Floats
     slots: Indices  # where each row is in ``store``, or -1
 
     @classmethod
-    def empty(cls, source: CompiledMatrix, index: Indices, megabytes: float) -> "CachedMatrix":
-        width = padded(len(index))
-        capacity = int(min(len(index), megabytes * 2**20 / (8 * width)))
-        return cls(source, index, np.empty((capacity, width)), np.full(len(index), -1))
+    def empty(cls, source: ProfileBackend, index: Indices, megabytes: float) -> Self:
+        capacity = int(min(len(index), megabytes * 2**20 / (8 * len(index))))
+        store, slots = np.empty((capacity, len(index))), np.full(len(index), -1)
+        return cls(source.profile, source, index, store, slots)
 
-    def with_profile(self, profile: Profile) -> "CachedMatrix":
-        return replace(self, source=self.source.with_profile(profile))
+    def with_profile(self, profile: Profile) -> Self:
+        return replace(self, profile=profile, source=self.source.with_profile(profile))
 
     @property
-    def _stored(self) -> CompiledMatrix:
-        return CompiledMatrix.stored(self.store, self.source.profile, needs_squaring=False)
+    def own(self) -> None:
+        return None
 
-    def block(self, rows: Indices, columns: Indices) -> Floats:
-        out, hit = np.empty((len(rows), len(columns))), self.slots[rows] >= 0
-        out[hit] = self._stored.block(self.slots[rows[hit]], columns)
-        out[~hit] = self.source.block(self.index[rows[~hit]], self.index[columns])
-        return out
+    def read(self, X: Matrix) -> None:
+        raise NotImplementedError("A cache knows its own rows alone.")
 
-    def product(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
-        self._admit(columns)
-        hit, stored = self.slots[columns] >= 0, self._stored
-        transposed = replace(stored, left=stored.right, right=stored.left)
-        out = transposed.product(rows, self.slots[columns[hit]], weights[:, hit])
+    def pack(self, columns: Indices, weights: Floats | None = None) -> Columns:
+        return Columns.of(columns, weights)
+
+    def block(self, table: None, rows: Indices, pack: Columns) -> Floats:
+        out, hit = np.empty((len(rows), len(pack.columns))), self.slots[rows] >= 0
+        source, stored = self.source, self._stored
+        out[hit] = stored.block(stored.own, self.slots[rows[hit]], pack)
         if not hit.all():
-            out += self.source.product(
-                self.index[rows], self.index[columns[~hit]], weights[:, ~hit]
-            )
+            packed = source.pack(self.index[pack.columns])
+            out[~hit] = source.block(source.own, self.index[rows[~hit]], packed)
         return out
+
+    def product(self, table: None, rows: Indices, pack: Columns) -> Floats:
+        columns, weights = pack
+        self._admit(columns)
+        hit, source, stored = self.slots[columns] >= 0, self.source, self._stored
+        out = np.zeros(len(rows))
+        if hit.any():
+            packed = stored.pack(self.slots[columns[hit]], weights[hit])
+            out += stored.mirrored_product(stored.own, rows, packed)
+        if not hit.all():
+            missed = source.pack(self.index[columns[~hit]], weights[~hit])
+            out += source.product(source.own, self.index[rows], missed)
+        return out
+
+    @property
+    def _stored(self) -> StoredBackend:
+        return StoredBackend(self.profile, needs_squaring=False, square=self.store)
 
     def _admit(self, rows: Indices) -> None:
         used = int(self.slots.max()) + 1
         new = rows[self.slots[rows] < 0][: len(self.store) - used]
         if len(new):
-            measures = self.source.with_profile(Profile(self.source.profile.radial))
-            measures.block(self.index[new], self.index, out=self.store[used : used + len(new)])
+            measures = self.source.with_profile(Profile(self.profile.radial))
+            everything, space = measures.pack(self.index), self.store[used : used + len(new)]
+            for some in batches(space):
+                space[some] = measures.block(measures.own, self.index[new[some]], everything)
             self.slots[new] = used + np.arange(len(new))

@@ -1,13 +1,18 @@
-"""The kernel matrix of a training set, as the solvers see it."""
+"""The kernel matrix of a training set, as the solvers see it. It is never held whole."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from svdd.kernels.cache import MIN_TERMS, CachedMatrix
+from svdd.kernels.backends import Backend, ProfileBackend
+from svdd.kernels.cache import MIN_SECONDS_PER_VALUE, CachedBackend
+from svdd.kernels.chooser import kernel_backend
+from svdd.kernels.expansion import diagonal
 from svdd.kernels.kernel import Kernel
-from svdd.kernels.matrices import CompiledMatrix, KernelMatrix
 from svdd.runtime.arrays import Floats, Indices, Matrix
+
+LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 
 
 @dataclass(frozen=True)
@@ -15,21 +20,21 @@ class Gram:
     """The symmetric matrix ``K`` among chosen rows of the training data."""
 
     kernel: Kernel
-    matrix: KernelMatrix
+    backend: Backend
     index: Indices
     diagonal: Floats
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> "Gram":
+    def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> Self:
         """The Gram matrix of ``X[index]``."""
         if not kernel.precomputed:  # so that no other row, nor their order, affects rounding
             X, index = X[index], np.arange(len(index))
-        diagonal = kernel.diagonal(X)[index]
-        if not np.abs(diagonal).max() < 1e250:
+        values = diagonal(kernel, X)[index]
+        if not np.abs(values).max() < LARGEST_DIAGONAL:
             raise ValueError(
                 "The kernel overflows on this data. Standardise the columns, or lower its degree."
             )
-        return cls(kernel, kernel.matrix(X, X), index, diagonal)
+        return cls(kernel, kernel_backend(kernel, X), index, values)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -41,26 +46,33 @@ class Gram:
 
     def take(self, rows: Indices) -> "Gram":
         """The Gram matrix of some of the rows."""
-        return Gram(self.kernel, self.matrix, self.index[rows], self.diagonal[rows])
+        return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows])
 
-    def with_kernel(self, kernel: Kernel) -> "Gram":
-        """Another function of the same distances, which reuses the stored rows."""
-        assert isinstance(self.matrix, CompiledMatrix | CachedMatrix)
-        return replace(self, kernel=kernel, matrix=self.matrix.with_profile(kernel.profile))
+    def with_gamma(self, gamma: float) -> Self:
+        """A radial kernel of another width, which reuses the stored rows and distances."""
+        assert isinstance(self.backend, ProfileBackend)
+        kernel = replace(self.kernel, gamma=gamma)
+        return replace(self, kernel=kernel, backend=self.backend.with_profile(kernel.profile))
 
-    def cached(self, megabytes: float) -> "Gram":
+    def cached(self, megabytes: float) -> Self:
         """The same matrix with a cache, where its rows are wide enough for one to pay."""
-        if not isinstance(self.matrix, CompiledMatrix) or self.matrix.n_terms < MIN_TERMS:
-            return self
-        matrix = CachedMatrix.empty(self.matrix, self.index, megabytes)
-        return replace(self, matrix=matrix, index=np.arange(len(self)))
+        backend = self.backend
+        if (
+            isinstance(backend, ProfileBackend)
+            and backend.seconds_per_value > MIN_SECONDS_PER_VALUE
+        ):
+            cache = CachedBackend.empty(backend, self.index, megabytes)
+            return replace(self, backend=cache, index=np.arange(len(self)))
+        return self
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """``K[rows][:, columns]``."""
-        return self.matrix.block(self.index[rows], self.index[columns])
+        backend = self.backend
+        return backend.block(backend.own, self.index[rows], backend.pack(self.index[columns]))
 
     def product(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
         """``K[rows][:, columns] @ weights``."""
         if len(rows) == 0 or len(columns) == 0:
             return np.zeros(len(rows))
-        return self.matrix.product(self.index[rows], self.index[columns], weights[None])[0]
+        pack = self.backend.pack(self.index[columns], weights)
+        return self.backend.product(self.backend.own, self.index[rows], pack)

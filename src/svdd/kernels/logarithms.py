@@ -1,41 +1,61 @@
-"""Logarithms of a radial kernel's textbook values, for rows so far apart that those underflow."""
+"""What a radial kernel can still say about rows so far apart that its values underflow."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from svdd.inputs.batches import batches
+from svdd.kernels.chooser import profile_backend
+from svdd.kernels.distances import Distances
 from svdd.kernels.kernel import Kernel
-from svdd.kernels.matrices import CompiledMatrix
-from svdd.runtime.arrays import Floats, Matrix
+from svdd.runtime.arrays import Floats, Matrix, dense
+from svdd.runtime.blas import serial_blas
 
 SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops at
+LOWEST_LOG = -1e300
 
 
-def log_sums(kernel: Kernel, X: Matrix, Z: Matrix, weights: Floats) -> Floats:
-    """``log(sum_j weights[j] * k(x, Z[j]))`` for each row ``x``, with positive weights."""
-    unshifted = CompiledMatrix.between(X, Z, kernel.profile._replace(shift=0.0))
-    sums = unshifted.product(np.arange(X.shape[0]), np.arange(len(weights)), weights[None])[0]
-    logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
-    for rows, terms, log_scale in scaled_terms(kernel, X[tiny], Z, weights):
-        logs[tiny[rows]] = np.log(terms.sum(axis=1)) + log_scale
-    return logs
+class Mixture:
+    """``sum_j weights[j] * k(x, Z[j])``, with positive weights and the textbook kernel."""
 
+    def __init__(self, kernel: Kernel, Z: Matrix, weights: Floats) -> None:
+        self.kernel, self.Z, self.weights = kernel, Z, weights
+        self.backend = profile_backend(kernel.profile._replace(shift=0.0), Z)
+        self.pack = self.backend.pack(np.arange(len(weights)), weights)
 
-def scaled_terms(
-    kernel: Kernel, X: Matrix, Z: Matrix, weights: Floats
-) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Batches of ``weights[j] * k(x, Z[j])`` over each row's largest ``k``, and the log of that."""
-    for rows in batches(X, width=Z.shape[0]):
-        terms = Kernel("squared_distance").block(X[rows], Z)
-        rate = kernel.gamma
-        if kernel.function == "laplacian":
-            terms, rate = np.sqrt(terms), np.sqrt(rate)
-        nearest = terms.min(axis=1)
-        terms -= nearest[:, None]
-        with np.errstate(over="ignore"):
-            terms *= -rate
-            log_scale = np.maximum(-rate * nearest, -1e300)
-        np.exp(terms, out=terms)
-        terms *= weights
-        yield rows, terms, log_scale
+    def logs(self, X: Matrix) -> Floats:
+        """The logarithm of the sum, for each row."""
+        sums = self.backend.product(self.backend.read(X), np.arange(X.shape[0]), self.pack)
+        logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
+        if len(tiny):
+            for rows, terms, log_scale in self._scaled_terms(X[tiny]):
+                logs[tiny[rows]] = np.log(terms.sum(axis=1)) + log_scale
+        return logs
+
+    def local_means(self, X: Matrix) -> Floats:
+        """For each row, the mean of ``Z`` weighted by the terms of its sum."""
+        means = np.empty(X.shape)
+        for rows, terms, _ in self._scaled_terms(X):
+            with serial_blas():
+                means[rows] = dense(terms @ self.Z) / terms.sum(axis=1, keepdims=True)
+        return means
+
+    @cached_property
+    def _distances(self) -> Distances:
+        return Distances(self.Z, np.arange(len(self.weights)))
+
+    def _scaled_terms(self, X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Batches of the terms over each row's largest ``k``, and the logarithm of that."""
+        for rows in batches(X, width=len(self.weights)):
+            terms, rate = self._distances.of(X[rows]), self.kernel.gamma
+            if self.kernel.function == "laplacian":
+                terms, rate = np.sqrt(terms), np.sqrt(rate)
+            nearest = terms.min(axis=1)
+            terms -= nearest[:, None]
+            with np.errstate(over="ignore"):
+                terms *= -rate
+                log_scale = np.maximum(-rate * nearest, LOWEST_LOG)
+            np.exp(terms, out=terms)
+            terms *= self.weights
+            yield rows, terms, log_scale

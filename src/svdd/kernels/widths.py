@@ -7,8 +7,8 @@ import numpy as np
 
 from svdd.inputs.moments import column_moments
 from svdd.inputs.sampling import systematic_sample, weighted_quantile
-from svdd.kernels.gram import Gram
-from svdd.kernels.kernel import Kernel
+from svdd.inputs.structure import without_empty_columns
+from svdd.kernels.distances import Distances
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 
 SMALLEST_SPREAD = 1e-100
@@ -18,9 +18,7 @@ SENTINEL_RATIO = 1e5
 
 def ordinary_rows(X: Matrix, rows: Indices, precomputed: bool = False) -> Mask:
     """All rows but sentinels such as 999999999, a few of which would swamp any variance."""
-    centre = rows[[len(rows) // 2]]
-    kernel = Kernel("squared_distance", precomputed=precomputed)
-    squares = kernel.sums(X, X[centre], np.ones(1), centre)[rows]
+    squares = Distances(X, rows[[len(rows) // 2]], precomputed).weighted_sums(X, rows, np.ones(1))
     quartile = 3 * (len(rows) - 1) // 4
     limit = SENTINEL_RATIO**2 * np.partition(squares, quartile)[quartile]
     return squares <= (limit or np.inf)
@@ -31,11 +29,10 @@ def total_variance(X: Matrix, rows: Indices, weights: Floats, precomputed: bool 
     keep = ordinary_rows(X, rows, precomputed)
     rows, shares = rows[keep], weights[keep] / weights[keep].sum()
     if precomputed:  # half the mean squared distance between two rows
-        everything = np.arange(len(rows))
-        gram = Gram.of(Kernel("squared_distance", precomputed=True), X, rows)
-        variance = float(np.sum(shares * gram.product(everything, everything, shares)) / 2)
+        means = Distances(X, rows, precomputed).weighted_sums(X, rows, shares)
+        variance = float(np.sum(shares * means) / 2)
     else:
-        variance = float(column_moments(X, rows, shares)[1].sum())
+        variance = float(column_moments(without_empty_columns(X), rows, shares)[1].sum())
     if variance < SMALLEST_SPREAD**2 and (X[rows] != X[rows[:1].repeat(len(rows))]).sum():
         raise ValueError(
             f"The rows of X differ by less than {SMALLEST_SPREAD:g}, so their squared distances "
@@ -49,9 +46,7 @@ def median_distance(
 ) -> float:
     """The median distance between two different rows of an even sample, or 1 if there is none."""
     sample, weights = systematic_sample(weights / weights.sum(), n_sampled)
-    everything = np.arange(len(sample))
-    gram = Gram.of(Kernel("squared_distance", precomputed=precomputed), X, rows[sample])
-    squares = np.triu(gram.block(everything, everything), 1)
+    squares = np.triu(Distances(X, rows[sample], precomputed).among(), 1)
     i, j = np.nonzero(squares > SMALLEST_SPREAD**2)
     if len(i) == 0:
         return total_variance(X, rows, np.ones(len(rows)), precomputed) ** 0.5

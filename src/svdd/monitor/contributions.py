@@ -9,11 +9,12 @@ and works for encoded categories too.
 from collections.abc import Callable
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from svdd.inputs.frames import get_column, with_column
-from svdd.runtime.arrays import Floats
+from svdd.inputs.containers import as_frame
+from svdd.runtime.arrays import Floats, dense
 
 
 def reference_values(X: Any) -> list[list[Any]]:
@@ -56,3 +57,21 @@ def column_contributions(
 
 def _dense(X: Any) -> Floats:
     return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+
+
+def get_column(X: Any, position: int) -> np.ndarray:
+    if (frame := as_frame(X)) is not None:
+        return frame[:, position].to_numpy()
+    return dense(X[:, position : position + 1]).ravel()
+
+
+def with_column(X: Any, position: int, values: np.ndarray) -> Any:
+    """A copy of a frame or dense array with one column replaced."""
+    if (frame := as_frame(X)) is not None:
+        column = nw.new_series(
+            frame.columns[position], values.tolist(), backend=frame.implementation
+        )
+        return frame.with_columns(column).to_native()
+    X = X.astype(np.result_type(X, values))
+    X[:, position] = values
+    return X

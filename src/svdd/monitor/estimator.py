@@ -1,5 +1,6 @@
 """The monitor's scikit-learn interface."""
 
+import copy
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -10,20 +11,15 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.model_selection import KFold, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array, get_tags
+from sklearn.utils import get_tags
 
 from svdd.base import Estimator
-from svdd.inputs.batches import (
-    as_sliceable,
-    check_fitted,
-    example_row,
-    is_dask,
-    map_rows,
-    take_rows,
-)
-from svdd.inputs.frames import is_frame, like, with_column
+from svdd.inputs.batches import map_rows
+from svdd.inputs.containers import as_rows, native, shaped_like
+from svdd.inputs.header import Header
 from svdd.inputs.labels import find_outliers
-from svdd.inputs.validation import check_number, refuse_masked, validate_columns
+from svdd.inputs.numbers import as_matrix, check_shape
+from svdd.inputs.validation import check_number
 from svdd.monitor import pipelines
 from svdd.monitor.contributions import column_contributions, reference_values
 from svdd.monitor.whitening import Whitener, column_deviations, rows_without_sentinels
@@ -99,7 +95,7 @@ class SVDDMonitor(OutlierMixin, Estimator):
         """
         with self._all_or_nothing():
             check_number("false_alarm_rate", self.false_alarm_rate, 0, 1)
-            X = self._validate(X.compute() if is_dask(X) else X, reset=True)
+            X = self._validate(as_rows(X), reset=True)
             model = self._template()
             is_outlier = find_outliers(y, pipelines.sphere_of(model).outlier_label, X.shape[0])
             normal, outliers = np.flatnonzero(~is_outlier), np.flatnonzero(is_outlier)
@@ -111,14 +107,13 @@ class SVDDMonitor(OutlierMixin, Estimator):
                 normal = _prepare_default(model[0], X, normal)
 
             self.estimator_ = pipelines.fit_clone(model, X, normal, outliers)
-            guess = pipelines.coefficients(self.estimator_, X.shape[0], normal, outliers)
             scores = np.full(X.shape[0], np.nan)
             for train, test in self._folds(X, groups, normal, is_outlier):
                 scores[test] = pipelines.log_similarity(
-                    pipelines.fit_clone(model, X, train, outliers, guess), take_rows(X, test)
+                    pipelines.fit_clone(model, X, train, outliers), X[test]
                 )
             has_steps = bool(pipelines.split(model)[0])
-            self._references = reference_values(take_rows(X, normal)) if has_steps else None
+            self._references = reference_values(native(X[normal])) if has_steps else None
             self._calibrate(scores[~np.isnan(scores)])
         return self
 
@@ -145,15 +140,15 @@ class SVDDMonitor(OutlierMixin, Estimator):
 
         It is 0 on the sphere, and keeps falling however far out a row is.
         """
-        return map_rows(self, X, SVDDMonitor._score_samples)
+        return self._map_rows(SVDDMonitor._score_samples, X)
 
     def decision_function(self, X: Any) -> Any:
         """Return `score_samples` less ``offset_``: negative for an alarm."""
-        return map_rows(self, X, SVDDMonitor._decision_function)
+        return self._map_rows(SVDDMonitor._decision_function, X)
 
     def predict(self, X: Any) -> Any:
         """Return -1 for the rows that raise an alarm, and +1 for the rest."""
-        return map_rows(self, X, SVDDMonitor._predict)
+        return self._map_rows(SVDDMonitor._predict, X)
 
     def fit_predict(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
@@ -164,7 +159,7 @@ class SVDDMonitor(OutlierMixin, Estimator):
 
         A row raises an alarm exactly when its p-value is at most ``false_alarm_rate_``.
         """
-        return map_rows(self, X, SVDDMonitor._p_values)
+        return self._map_rows(SVDDMonitor._p_values, X)
 
     def feature_contributions(self, X: Any) -> Any:
         """Return how much of each row's abnormality a change in each column alone could remove.
@@ -179,11 +174,11 @@ class SVDDMonitor(OutlierMixin, Estimator):
         ndarray or DataFrame of shape (n_samples, n_features)
             Non-negative, in units of sigma squared. A DataFrame if ``X`` is one.
         """
-        return like(X, map_rows(self, X, SVDDMonitor._feature_contributions))
+        return shaped_like(X, self._map_rows(SVDDMonitor._feature_contributions, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the balanced accuracy, as `SVDD.score` does."""
-        check_fitted(self)
+        self._check_fitted()
         return detector_score(
             self, X, y, sample_weight, pipelines.sphere_of(self.estimator_).outlier_label
         )
@@ -203,13 +198,12 @@ class SVDDMonitor(OutlierMixin, Estimator):
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """Check the shape and the column names. The values are the pipeline's to judge."""
-        refuse_masked(X)
-        if not is_frame(X):
-            X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
-        elif X.shape[0] == 0:
-            raise ValueError("X has no rows.")
-        validate_columns(self, X, reset=reset)
-        return as_sliceable(X)
+        if hasattr(X, "ndim"):
+            check_shape(X)
+        if reset:
+            Header.of(type(self), X).publish(self)
+        self._header.check(X)
+        return X
 
     def _folds(
         self, X: Any, groups: Any, normal: Indices, is_outlier: Mask
@@ -221,7 +215,9 @@ class SVDDMonitor(OutlierMixin, Estimator):
             for train, test in KFold(min(int(self.cv), len(normal))).split(normal):
                 yield normal[train], normal[test]
         else:
-            for train, test in check_cv(self.cv).split(X, np.where(is_outlier, -1, 1), groups):
+            for train, test in check_cv(self.cv).split(
+                native(X), np.where(is_outlier, -1, 1), groups
+            ):
                 train, test = np.intersect1d(train, normal), np.intersect1d(test, normal)
                 if len(train) and len(test):
                     yield train, test
@@ -247,12 +243,9 @@ class SVDDMonitor(OutlierMixin, Estimator):
                 stacklevel=3,
             )
 
-    def _example_row(self, X: Any) -> Any:
-        """A row for the Dask collection ``X`` that even an encoder of categories accepts."""
-        row = example_row(X)
-        for position, (value, _) in enumerate((self._references or [])[: row.shape[1]]):
-            row = with_column(row, position, np.array([value]))
-        return row
+    def _map_rows(self, method: Any, X: Any) -> Any:
+        self._check_fitted()
+        return map_rows(partial(method, copy.copy(self)), X)
 
     def _score_samples(self, X: Any) -> Floats:
         return pipelines.log_similarity(self.estimator_, self._validate(X, reset=False))
@@ -273,7 +266,7 @@ class SVDDMonitor(OutlierMixin, Estimator):
         if self._references is None:
             return residuals**2
         preprocess = partial(pipelines.preprocess, model)
-        return column_contributions(X, preprocess, residuals, self._references)
+        return column_contributions(native(X), preprocess, residuals, self._references)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -288,7 +281,8 @@ def _prepare_default(whitener: Whitener, X: Any, normal: Indices) -> Indices:
     Rows with sentinel values are dropped from ``normal``. A sensor that moves in one fold alone
     gets a unit, so that it does not score as a broken one there.
     """
-    values = Whitener()._validate(take_rows(X, normal), reset=True)
+    Whitener().fit(native(X[:1]))
+    values = as_matrix(X[normal])
     kept = rows_without_sentinels(values)
     if len(kept) < len(normal):
         dropped = np.delete(normal, kept)

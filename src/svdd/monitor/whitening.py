@@ -7,9 +7,10 @@ from scipy import linalg, sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from svdd.base import Estimator
-from svdd.inputs.batches import check_fitted
+from svdd.inputs.containers import as_rows
+from svdd.inputs.header import Header
 from svdd.inputs.moments import column_moments
-from svdd.inputs.validation import LARGEST_VALUE, validate_rows
+from svdd.inputs.numbers import LARGEST_VALUE, as_matrix
 from svdd.kernels.widths import SENTINEL_RATIO, SMALLEST_SPREAD
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
@@ -68,7 +69,7 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> Floats:
         """Return the whitened rows."""
-        check_fitted(self)
+        self._check_fitted()
         standard = (self._validate(X, reset=False) - self.mean_) / self.scale_
         with serial_blas():
             corrections = (standard @ self.components_.T * self.gains_) @ self.components_
@@ -80,7 +81,12 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator):
                 "Whitening would make sparse input dense. Pass X.toarray(), or monitor without "
                 "whitening: SVDDMonitor(SVDD(sigma='narrow'))."
             )
-        return validate_rows(self, X, reset=reset)
+        rows = as_rows(X)
+        if not reset:
+            return self._header.read(rows)
+        values = as_matrix(rows)
+        Header.of(type(self), rows).publish(self)
+        return values
 
 
 def column_deviations(X: Floats, rows: Indices) -> tuple[Floats, Floats]:

@@ -1,29 +1,20 @@
 """The large-scale estimator's scikit-learn interface."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Self
-
-import numpy as np
-from sklearn.utils import check_random_state
+from typing import Self
 
 from svdd.inputs.blocks import Blocks
-from svdd.inputs.labels import warn_of_unmatched_label
-from svdd.inputs.validation import check_number, validate_weights
-from svdd.nystroem.passes import Census, Refinement, Survey
-from svdd.nystroem.refining import Refiner, choose_candidates
-from svdd.nystroem.reservoir import Reservoir
-from svdd.nystroem.span import Pool
-from svdd.runtime.progress import progress, silent
-from svdd.sphere.fitting import ROUNDING
-from svdd.sphere.trainer import ExactFit, SphereTrainer
+from svdd.inputs.validation import check_number
+from svdd.kernels import KernelFunction
+from svdd.nystroem.training import train_confined
+from svdd.runtime.arrays import Column, Data, Seed
+from svdd.sphere.detector import SphereDetector
+from svdd.sphere.parameters import PerClass
 
 MAX_COMPONENTS = 4096  # a projection holds a few square matrices of this size
-N_REFINEMENTS = 2
 SAMPLE_ROWS, SAMPLE_VALUES, WIDE_SAMPLE_ROWS = 2**15, 2**23, 2**13  # wide data gets fewer rows
 
 
-class NystroemSVDD(SphereTrainer):
+class NystroemSVDD(SphereDetector):
     """`SVDD` for data of any size: arrays, memory-mapped files, and Dask arrays and DataFrames.
 
     The centre is confined to the span of ``n_components`` landmark rows, so neither the model's
@@ -74,14 +65,14 @@ class NystroemSVDD(SphereTrainer):
 
     def __init__(
         self,
-        frac_error: float | tuple[float, float] = 0.05,
+        frac_error: PerClass = 0.05,
         *,
         n_components: int = 1024,
         sigma: float | str = "auto",
         frac_sv: float = 0.05,
-        C: float | tuple[float, float] | None = None,
-        outlier_label: Any = -1,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        C: PerClass | None = None,
+        outlier_label: object = -1,
+        kernel: str | KernelFunction = "rbf",
         degree: int = 3,
         coef0: float = 1.0,
         sigma_bounds: tuple[float, float] | None = None,
@@ -91,7 +82,7 @@ class NystroemSVDD(SphereTrainer):
         max_iter: int = -1,
         cache_size: float = 200,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
         self.frac_error = frac_error
@@ -113,7 +104,7 @@ class NystroemSVDD(SphereTrainer):
         self.verbose = verbose
         self.n_components = n_components
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
         """Find the sphere.
 
         Parameters
@@ -130,66 +121,13 @@ class NystroemSVDD(SphereTrainer):
         NystroemSVDD
             The fitted estimator.
         """
-        self._check_sphere_parameters()
+        parameters = self._parameters()
         check_number("n_components", self.n_components, 1, MAX_COMPONENTS, "[]", integer=True)
-        with self._fitting():
-            y = None if self.outlier_label is None else y
-            blocks = Blocks.of(self, X, y, sample_weight)
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-            sample = self._survey(blocks, seed)
-            fit = self._fit_exactly(sample.X, sample.groups == 1, sample.weights)
-            self._publish(sample.X, fit)
-            self._warn_unless_solved(fit.sphere.solution)
-            if sample.is_complete and len(self.support_) <= self.n_components:
-                self.support_ = sample.records["position"][self.support_]  # the exact sphere fits
-            else:
-                self._confine(blocks, sample, fit, seed)
+        with self._fitting() as settings:
+            label = self.outlier_label
+            blocks = Blocks.of(type(self), X, None if label is None else y, sample_weight)
+            size = min(SAMPLE_ROWS, max(SAMPLE_VALUES // blocks.header.n_columns, WIDE_SAMPLE_ROWS))
+            fit = train_confined(blocks, label, parameters, settings, self.n_components, size)
+            blocks.header.publish(self)
+            self._publish(fit, parameters)
         return self
-
-    def _pass(
-        self, title: str, blocks: Blocks, function: Callable[..., Any], **options: Any
-    ) -> Any:
-        with progress(title, self.verbose) as report:
-            function = partial(function, outlier_label=self.outlier_label, **options)
-            return blocks.summarise(function, lambda done: report(done, f"{blocks.n_rows:,} rows"))
-
-    def _survey(self, blocks: Blocks, seed: int) -> Reservoir:
-        size = min(SAMPLE_ROWS, max(SAMPLE_VALUES // self.n_features_in_, WIDE_SAMPLE_ROWS))
-        survey = self._pass("Sampling", blocks, Survey.of, size=size, seed=seed)
-        validate_weights(survey.sample.counts[:2], 2)  # the error for weights that are all zero
-        if len(survey.labels) > 1 and self.outlier_label not in survey.labels:
-            warn_of_unmatched_label(self.outlier_label)
-        return survey.sample
-
-    def _confine(self, blocks: Blocks, sample: Reservoir, fit: ExactFit, seed: int) -> None:
-        """Replace the sample's exact sphere by one on the landmarks that has seen all rows."""
-        solution, kernel = fit.sphere.solution, self._kernel
-        X, candidates = sample.X[fit.merged.index], choose_candidates(solution, self.n_components)
-        pool = Pool(kernel, X[candidates])
-        refiner = Refiner(pool, X, fit.rows, fit.sphere, self.n_components)
-        for turn in range(1, 1 if sample.is_complete else N_REFINEMENTS + 1):
-            options = {
-                "boundary": refiner.boundary(),
-                "size": sample.size // 2,
-                "seed": seed + turn,
-            }
-            seen = self._pass(f"Refining {turn}/{N_REFINEMENTS}", blocks, Refinement.of, **options)
-            solution = refiner.absorb(seen, self.tol, self._settings(silent))
-            self.n_iter_ += solution.n_iter
-            self._warn_unless_solved(solution)
-        if not sample.is_complete:
-            refiner.choose_landmarks()
-
-        centre, level = refiner.centre, refiner.boundary().level
-        census = self._pass("Setting the radius", blocks, Census.of, centre=centre, level=level)
-        squared_radius, self.frac_error_ = census.cut(refiner.rejected_share)
-        positions = sample.records["position"][fit.merged.index[candidates[centre.chosen]]]
-        order = np.argsort(positions)
-        self.support_, self.support_vectors_ = positions[order], centre.landmarks[order]
-        self.dual_coef_ = centre.coefficients[None, order]
-        self._centre_term = centre.term
-        # The row that sets the radius must stay inside however its kernel sum is rounded.
-        sizes = squared_radius + kernel.diagonal(centre.landmarks)
-        self._set_radius(
-            squared_radius + 10 * ROUNDING * np.sum(np.abs(centre.coefficients) * sizes)
-        )

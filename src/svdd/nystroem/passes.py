@@ -1,13 +1,13 @@
 """What each pass over the data asks of a batch. Every answer has a bounded size, and adds up."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from svdd.inputs.blocks import Batch
+from svdd.kernels import Point
+from svdd.kernels.span import Pool
 from svdd.nystroem.reservoir import Reservoir
-from svdd.nystroem.span import Centre
 from svdd.runtime.arrays import Floats, Mask
 
 HELD = 2  # added to a row's class, 0 for a target and 1 for an outlier, to give its group
@@ -15,7 +15,7 @@ BINS_PER_E_FOLD, N_BINS = 256, 2**14
 FINEST = 1e-9  # bins are even within this share of the squared radius, and widen beyond it
 
 
-def _is_outlier(batch: Batch, outlier_label: Any) -> Mask:
+def _is_outlier(batch: Batch, outlier_label: object) -> Mask:
     if batch.labels is None:
         return np.zeros(len(batch.weights), bool)
     return np.asarray(batch.labels == outlier_label)
@@ -26,10 +26,10 @@ class Survey:
     """The first pass: an even sample, and enough of the labels to tell if they vary."""
 
     sample: Reservoir
-    labels: frozenset[Any]
+    labels: frozenset[object]
 
     @classmethod
-    def of(cls, batch: Batch, outlier_label: Any, size: int, seed: int) -> "Survey":
+    def of(cls, batch: Batch, outlier_label: object, size: int, seed: int) -> "Survey":
         y = batch.labels
         labels = [] if y is None else [y[0], y[np.argmax(y != y[0])]]
         is_outlier = _is_outlier(batch, outlier_label)
@@ -47,9 +47,9 @@ class Survey:
 class Boundary:
     """Where the sphere is thought to be, in squared distance from a centre."""
 
-    centre: Centre
+    centre: Point
     level: float
-    doubt: float  # how far off that may be
+    band_width: float  # the distance from that level at which sampling is half as dense
     held_costs: Floats  # the signed bound at which each class is held on the wrong side, or 0
 
 
@@ -62,15 +62,23 @@ class Refinement:
 
     @classmethod
     def of(
-        cls, batch: Batch, boundary: Boundary, outlier_label: Any, size: int, seed: int
+        cls,
+        batch: Batch,
+        pool: Pool,
+        boundary: Boundary,
+        outlier_label: object,
+        size: int,
+        seed: int,
     ) -> "Refinement":
         classes = _is_outlier(batch, outlier_label).astype(np.int8)
         excess = (1 - 2 * classes) * (boundary.centre.squared_distances(batch.X) - boundary.level)
         costs = boundary.held_costs[classes] * (excess > 0)
-        sums = boundary.centre.pool.sums(batch.X, costs * batch.weights)
+        sums = pool.sums(batch.X, costs * batch.weights)
 
         # Wrong rows that are not held are rare ones, of which the farthest matter most.
-        remoteness = 1 + np.minimum(np.abs(excess), 1e9 * boundary.doubt) / boundary.doubt
+        remoteness = (
+            1 + np.minimum(np.abs(excess), boundary.band_width / FINEST) / boundary.band_width
+        )
         importance = np.where((excess > 0) & (costs == 0), remoteness, 1 / remoteness)
         groups = classes + HELD * (costs != 0)
         return cls(sums, Reservoir.draw(batch, groups, importance, size, seed))
@@ -87,7 +95,7 @@ class Census:
     farthest: Floats  # the largest squared distance in each bin
 
     @classmethod
-    def of(cls, batch: Batch, centre: Centre, level: float, outlier_label: Any) -> "Census":
+    def of(cls, batch: Batch, centre: Point, level: float, outlier_label: object) -> "Census":
         distances = centre.squared_distances(batch.X)
         with np.errstate(over="ignore"):
             steps = BINS_PER_E_FOLD * np.arcsinh((distances / (level or 1e-100) - 1) / FINEST)

@@ -1,10 +1,10 @@
 """The driver's side of the fit: from the exact sphere of a sample to one that has seen every row.
 
-A row on the wrong side of the boundary has its coefficient at the bound. A pass holds all such
-rows there, and they enter the problem through one sum, as part of the linear term. It also samples
-both sides, most densely near the boundary. A sampled free row may take on a coefficient, and a
-sampled held row may give its own back, each for all the rows it stands for. So sampling adds noise
-only through the rows that change sides, and a poor boundary can always be undone.
+A row on the wrong side of the boundary has its coefficient at the bound. A pass *holds* all such
+rows there, and they enter the problem through one sum, as part of the linear term. The pass also
+samples both sides, most densely near the boundary, and the problem is solved on that sample. Each
+sampled row stands for many. A held one may take back their coefficients, and any other may raise
+theirs. So sampling adds noise only through rows that change sides, and a poor boundary is undone.
 """
 
 from dataclasses import replace
@@ -14,11 +14,11 @@ import numpy as np
 from svdd.inputs.merging import merge_rows
 from svdd.inputs.sampling import weighted_quantile
 from svdd.kernels import Gram
-from svdd.nystroem.passes import HELD, Boundary, Refinement
-from svdd.nystroem.span import Pool
+from svdd.kernels.span import Pool
+from svdd.nystroem.passes import FINEST, HELD, Boundary, Refinement
 from svdd.qp import Settings, Solution, solve
 from svdd.runtime.arrays import Indices, Matrix
-from svdd.sphere.fitting import Sphere, TrainingSet, pose
+from svdd.sphere.fitting import SolvedSphere, TrainingSet, pose
 
 SPARE_CANDIDATES = 2048  # to reach the data's thin edges, however few landmarks are kept
 MIN_HELD = 50  # sample rows at their bound; with fewer, a sum is more noise than help
@@ -38,7 +38,7 @@ class Refiner:
     """The current centre on the landmarks, and the weighted sample that it was solved on."""
 
     def __init__(
-        self, pool: Pool, X: Matrix, rows: TrainingSet, sphere: Sphere, n_components: int
+        self, pool: Pool, X: Matrix, rows: TrainingSet, sphere: SolvedSphere, n_components: int
     ) -> None:
         self.pool, self.X, self.rows, self.n_components = pool, X, rows, n_components
         self.costs, b = sphere.costs, sphere.solution.coefficients
@@ -50,7 +50,8 @@ class Refiner:
         self.choose_landmarks()
 
     def choose_landmarks(self) -> None:
-        self.centre = self.pool.project(self.pool.choose(self.sums, self.n_components), self.sums)
+        self.chosen = self.pool.choose(self.sums, self.n_components)
+        self.centre = self.pool.project(self.chosen, self.sums)
 
     @property
     def rejected_share(self) -> float:
@@ -66,21 +67,20 @@ class Refiner:
         weights, share = self.rows.weights[targets], self.rejected_share
         level = weighted_quantile(distances, weights, 1 - share)
         # The width of the band that holds a tenth as many rows as lie outside.
-        doubt = weighted_quantile(np.abs(distances - level), weights, max(share / 10, 1e-3))
-        return Boundary(self.centre, level, max(doubt, 1e-9 * level, 1e-100), self.held_costs)
+        width = weighted_quantile(np.abs(distances - level), weights, max(share / 10, 1e-3))
+        return Boundary(self.centre, level, max(width, FINEST * level, 1e-100), self.held_costs)
 
-    def absorb(self, seen: Refinement, tol: float, settings: Settings) -> Solution:
+    def absorb(self, seen: Refinement, settings: Settings) -> Solution:
         """Solve again, on what a pass over the data returned."""
-        pool, chosen, sample = self.pool, self.centre.chosen, seen.sample
+        pool, chosen, sample = self.pool, self.chosen, seen.sample
         merged = merge_rows(sample.X, sample.groups, sample.weights)
         is_held, is_outlier = merged.labels >= HELD, merged.labels % HELD == 1
         self.X, gram = sample.X[merged.index], Gram.of(pool.kernel, sample.X, merged.index)
         self.rows = TrainingSet(gram, merged.weights, is_outlier)
 
         held_masses = self.held_costs * sample.totals[HELD:]
-        held = pool.project(chosen, seen.held_sums, held_masses.sum())
-        pull = held.sums(self.X) + pool.kernel.shift * (held.coefficients.sum() - held_masses.sum())
-        plain = pose(self.rows.cached(settings.cache_size), self.costs, tol)
+        pull = pool.estimate_sums(self.X, chosen, seen.held_sums, held_masses.sum())
+        plain = pose(self.rows.cached(settings.cache_size), self.costs, settings.tol)
         problem = replace(
             plain,
             linear=plain.linear + pull,

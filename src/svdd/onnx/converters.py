@@ -11,9 +11,9 @@ from onnx import TensorProto, helper
 from skl2onnx import get_model_alias, update_registered_converter
 from skl2onnx._parse import parse_sklearn
 from skl2onnx.common import data_types
+from sklearn.utils.validation import check_is_fitted
 
 from svdd.classifier.estimator import SMOClassifier
-from svdd.inputs.batches import check_fitted
 from svdd.monitor import pipelines
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.whitening import Whitener
@@ -52,7 +52,7 @@ def _classes(model: Any) -> np.ndarray:
 
 
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
-    check_fitted(model)
+    check_is_fitted(model)
     if isinstance(model, SVDDMonitor):
         for step in pipelines.split(model.estimator_)[0]:
             inputs = parse_sklearn(scope, step, inputs, custom_parsers=custom_parsers)

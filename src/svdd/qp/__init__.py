@@ -2,6 +2,18 @@
 
 from svdd.qp.backends import SOLVERS, Settings, solve
 from svdd.qp.dense import check_size
-from svdd.qp.problem import Problem, Solution, Status
+from svdd.qp.problem import Outcome, Problem, Solution, Start, Status
+from svdd.qp.start import warm_start
 
-__all__ = ["SOLVERS", "Problem", "Settings", "Solution", "Status", "check_size", "solve"]
+__all__ = [
+    "SOLVERS",
+    "Outcome",
+    "Problem",
+    "Settings",
+    "Solution",
+    "Start",
+    "Status",
+    "check_size",
+    "solve",
+    "warm_start",
+]

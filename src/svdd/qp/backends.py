@@ -1,16 +1,15 @@
 """Choose a solver, and fall back to the next where one fails."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from svdd.qp.dense import MAX_ROWS, BackendError, solve_dense
-from svdd.qp.problem import Problem, Solution, Status
-from svdd.qp.smo import Start, smo
+from svdd.qp.problem import Problem, Solution, Start, Status
+from svdd.qp.smo import smo
 from svdd.qp.start import choose_start
-from svdd.runtime.arrays import Floats
+from svdd.runtime.messages import warn
 from svdd.runtime.progress import Report, silent
 
 SOLVERS = ("auto", "smo", "cvxopt", "scipy")
@@ -20,26 +19,27 @@ RESCUE_ROWS = {"cvxopt": MAX_ROWS["cvxopt"], "scipy": 200}
 
 @dataclass(frozen=True)
 class Settings:
+    """The user's choices. Whoever poses the problems applies the last three."""
+
     solver: str = "auto"
     max_iter: int | None = None
-    cache_size: float = 0  # megabytes, for whoever poses the problems to spend
-    report: Report = silent
+    tol: float = 1e-6
+    cache_size: float = 200  # megabytes
+    verbose: bool = False
 
 
-def solve(problem: Problem, settings: Settings, guess: Floats | None = None) -> Solution:
-    """Solve ``problem``. SMO starts from ``guess``, the solution of a similar one, if given."""
+def solve(
+    problem: Problem, settings: Settings, start: Start | None = None, report: Report = silent
+) -> Solution:
+    """Solve ``problem``. Only SMO uses a ``start``, and it chooses its own if given none."""
     if settings.solver == "scipy":
         return solve_dense(problem, "scipy")
     if settings.solver == "cvxopt":
         return _cvxopt_or_scipy(problem)
-    if guess is None:
-        start = choose_start(problem)
-    else:
-        start = Start(problem.feasible(guess), np.arange(len(problem)))
-    solution = smo(problem, start, settings.max_iter, settings.report)
+    solution = smo(problem, start or choose_start(problem), settings.max_iter, report)
     if settings.solver == "auto":
         for backend, max_rows in RESCUE_ROWS.items():
-            if solution.status is Status.STALLED and len(problem) <= max_rows:
+            if solution.outcome.status is Status.STALLED and len(problem) <= max_rows:
                 with suppress(BackendError):
                     solution = _best(problem, [solution, solve_dense(problem, backend)])
     return solution
@@ -50,7 +50,7 @@ def _best(problem: Problem, attempts: list[Solution]) -> Solution:
 
     def rank(solution: Solution) -> tuple[bool, float]:
         objective = np.sum(solution.coefficients * (solution.gradient + problem.linear)) / 2
-        return solution.status is not Status.CONVERGED, float(objective)
+        return not solution.converged, float(objective)
 
     return min(attempts, key=rank)
 
@@ -59,15 +59,11 @@ def _cvxopt_or_scipy(problem: Problem) -> Solution:
     attempts = []
     try:
         attempts.append(solve_dense(problem, "cvxopt"))
-        if attempts[0].status is Status.CONVERGED or len(problem) > MAX_ROWS["scipy"]:
+        if attempts[0].converged or len(problem) > MAX_ROWS["scipy"]:
             return attempts[0]
-        cause = f"cvxopt stopped at a KKT gap of {attempts[0].gap:.1e}"
+        cause = f"cvxopt stopped at a KKT gap of {attempts[0].outcome.gap:.1e}"
     except BackendError as error:
         cause = str(error)
-    warnings.warn(
-        f"{cause}, so scipy's SLSQP takes over. solver='smo' needs neither, and is faster.",
-        UserWarning,
-        stacklevel=2,
-    )
+    warn(f"{cause}, so scipy's SLSQP takes over. solver='smo' needs neither, and is faster.")
     attempts.append(solve_dense(problem, "scipy"))
     return _best(problem, attempts)

@@ -8,6 +8,7 @@ from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices
 
 BURST = 2  # pair steps for each row; a well-conditioned block needs no more
+MIN_BURST = 200  # so that the tiniest blocks do not return to Python too often
 
 
 def minimise_block(
@@ -20,7 +21,7 @@ def minimise_block(
     """
     n = len(rows)
     padded = np.concatenate([rows, rows[:1].repeat(-n % WIDTH)])
-    K = np.ascontiguousarray(problem.gram.block(padded, padded))
+    K = problem.gram.block(padded, padded)
     diagonal = K.diagonal().copy()
     state = np.zeros((4, len(padded)))
     state[:, :n] = problem.lower[rows], problem.upper[rows], b, g
@@ -28,7 +29,7 @@ def minimise_block(
 
     n_steps = since_newton = 0
     while True:
-        allowed = min(BURST * n + 200, max_steps - n_steps)
+        allowed = min(BURST * n + MIN_BURST, max_steps - n_steps)
         taken, gap = pair_steps(K, diagonal, lower, upper, b, g, target_gap, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
         if gap <= target_gap or taken < allowed or n_steps == max_steps:

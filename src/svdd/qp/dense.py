@@ -11,10 +11,12 @@ import numpy as np
 from scipy import optimize
 
 from svdd.qp.block import minimise_block
-from svdd.qp.problem import Problem, Solution, conclude, kkt_interval
+from svdd.qp.problem import NEGLIGIBLE, Problem, Solution, conclude, kkt_interval, snap
 from svdd.runtime.arrays import Floats
 
 MAX_ROWS = {"cvxopt": 3000, "scipy": 600}
+NEAR_BOUND = 1e-6  # how close to a bound these solvers stop, relative to the largest coefficient
+POLISHING_STEPS = 20  # pair steps for each row, beyond a thousand
 
 
 class BackendError(Exception):
@@ -116,11 +118,13 @@ BACKENDS: dict[str, Callable[[DenseProblem], tuple[Floats, int]]] = {
 def _polish(problem: Problem, b: Floats) -> Floats:
     """Put the rows that lie next to a bound on it, and repair what that disturbs."""
     lower, upper = problem.lower, problem.upper
-    near = 1e-6 * np.abs(b).max()
-    b = problem.feasible(np.where(b - lower < near, lower, np.where(upper - b < near, upper, b)))
+    b = problem.feasible(snap(b, lower, upper, NEAR_BOUND * np.abs(b).max()))
     g = problem.gradient(b)
     top, bottom = kkt_interval(b, g, lower, upper)
+    # A gap of a tenth of the gradient's range is no rounding error. The check will refuse it.
     if top - bottom > 0.1 * np.ptp(g) + 0.01 * abs(top + bottom):
-        return b  # no rounding error but a wrong answer, which the check will refuse
-    target_gap = 1e-3 * problem.tolerance((top + bottom) / 2)
-    return minimise_block(problem, np.arange(len(b)), b, g, target_gap, 20 * len(b) + 1000)[0]
+        return b
+    target_gap = NEGLIGIBLE * problem.tolerance((top + bottom) / 2)
+    return minimise_block(
+        problem, np.arange(len(b)), b, g, target_gap, POLISHING_STEPS * len(b) + 1000
+    )[0]

@@ -14,11 +14,14 @@ from svdd.runtime.blas import serial_blas
 from svdd.runtime.jit import compiled
 
 RIDGE = 1e-12
+# A step factors an n x n matrix, which takes n**3 operations and some passes over its entries.
+PASSES_OVER_ENTRIES = 500  # their cost for each entry, in operations
+OPERATIONS_PER_VISIT = 120  # what LAPACK does while a pair step visits one row
 
 
 def newton_cost(n_free: int) -> float:
     """Roughly the work of `newton_step`, in rows visited by pair steps."""
-    return n_free**2 * (n_free + 500) / 120
+    return n_free**2 * (n_free + PASSES_OVER_ENTRIES) / OPERATIONS_PER_VISIT
 
 
 def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -> None:
@@ -42,9 +45,8 @@ def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -
         _follow(inverse.T, held, d, lower, upper, goal)
 
         loose = (goal > lower) & (goal < upper)
-        goal[loose] -= np.sum(goal - b[free]) / max(
-            int(loose.sum()), 1
-        )  # what rounding did to the sum
+        rounding_in_sum = np.sum(goal - b[free])
+        goal[loose] -= rounding_in_sum / max(int(loose.sum()), 1)
         move = np.zeros(len(b))
         move[free] = goal - b[free]
         change = K @ move

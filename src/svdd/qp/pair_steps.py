@@ -14,7 +14,8 @@ from svdd.runtime.arrays import Floats
 from svdd.runtime.jit import compiled, subroutine
 from svdd.runtime.simd import Vector, full, largest, load, store, where
 
-WIDTH = 8  # blocks are padded to a multiple of this, with rows whose bounds are both zero
+BYTES = 64
+WIDTH = BYTES // 8  # blocks are padded to a multiple of this, with rows whose bounds are both zero
 LANE_NUMBERS = np.arange(WIDTH, dtype=np.float64)
 
 
@@ -41,12 +42,12 @@ def pair_steps(
     t = 0.0
     while True:
         # One pass applies the last step to the gradient and finds the next i.
-        best, places = full(-np.inf, WIDTH), full(0.0, WIDTH)
-        place = load(LANE_NUMBERS, 0, WIDTH)
+        best, places = full(-np.inf, BYTES), full(0.0, BYTES)
+        place = load(LANE_NUMBERS, 0, BYTES)
         for k in range(0, len(b), WIDTH):
-            gradient = load(g, k, WIDTH) + t * (load(K, (i, k), WIDTH) - load(K, (j, k), WIDTH))
+            gradient = load(g, k, BYTES) + t * (load(K, (i, k), BYTES) - load(K, (j, k), BYTES))
             store(g, k, gradient)
-            pull = where(load(b, k, WIDTH) < load(upper, k, WIDTH), 0.0 - gradient, -np.inf)
+            pull = where(load(b, k, BYTES) < load(upper, k, BYTES), 0.0 - gradient, -np.inf)
             places = where(pull > best, place, places)
             best = where(pull > best, pull, best)
             place = place + float(WIDTH)
@@ -54,14 +55,14 @@ def pair_steps(
 
         # The floor keeps twin rows and indefinite kernels moving downhill, as far as a bound.
         floor = 1e-15 * abs(diagonal[i]) + 1e-200
-        best, places, gaps = full(0.0, WIDTH), full(0.0, WIDTH), full(0.0, WIDTH)
-        place = load(LANE_NUMBERS, 0, WIDTH)
+        best, places, gaps = full(0.0, BYTES), full(0.0, BYTES), full(0.0, BYTES)
+        place = load(LANE_NUMBERS, 0, BYTES)
         for k in range(0, len(b), WIDTH):
-            rise = load(g, k, WIDTH) + strongest
-            rise = where(load(b, k, WIDTH) > load(lower, k, WIDTH), rise, 0.0)
+            rise = load(g, k, BYTES) + strongest
+            rise = where(load(b, k, BYTES) > load(lower, k, BYTES), rise, 0.0)
             rise = where(rise > 0.0, rise, 0.0)
             gaps = where(rise > gaps, rise, gaps)
-            curvature = diagonal[i] + load(diagonal, k, WIDTH) - 2.0 * load(K, (i, k), WIDTH)
+            curvature = diagonal[i] + load(diagonal, k, BYTES) - 2.0 * load(K, (i, k), BYTES)
             gain = rise / where(curvature > floor, curvature, floor) * rise
             places = where(gain > best, place, places)
             best = where(gain > best, gain, best)

@@ -11,13 +11,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
 from svdd.kernels import Gram
 from svdd.runtime.arrays import Floats, Indices
 
-EPSILON = float(np.finfo(np.float64).eps)
+EPSILON, TINY = float(np.finfo(np.float64).eps), 1e-300
+# A coefficient is put on its bound from this close, relative to the largest coefficient, provided
+# that no gradient moves by more than a negligible share of the tolerance.
+SNAP, NEGLIGIBLE = 1e-12, 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Problem:
         b = np.clip(b, self.lower, self.upper)
         for movable in (b > self.lower) & (b < self.upper), True:
             missing = self.total - b.sum()
-            if abs(missing) <= 16 * EPSILON * np.abs(b).sum():
+            if abs(missing) <= 16 * EPSILON * np.abs(b).sum():  # the sum's own rounding
                 break
             room = self.upper - b if missing > 0 else b - self.lower
             room = np.minimum(room, abs(missing)) * movable
@@ -60,6 +64,27 @@ class Status(Enum):
     STALLED = "stalled"
 
 
+class Start(NamedTuple):
+    """Feasible coefficients, and the rows that are likely to move from them."""
+
+    coefficients: Floats
+    active: Indices
+
+
+class Outcome(NamedTuple):
+    """How a solve ended."""
+
+    backend: str
+    status: Status
+    gap: float
+    n_iter: int
+
+    def followed_by(self, later: "Outcome") -> "Outcome":
+        """The steps of both solves, and the ending of the first that failed, if one did."""
+        failed_later = self.status is Status.CONVERGED and later.status is not Status.CONVERGED
+        return (later if failed_later else self)._replace(n_iter=self.n_iter + later.n_iter)
+
+
 @dataclass(frozen=True)
 class Solution:
     """``gradient`` is exact on the support and near the offset; elsewhere, on the right side."""
@@ -67,10 +92,11 @@ class Solution:
     coefficients: Floats
     gradient: Floats
     offset: float
-    gap: float
-    n_iter: int
-    backend: str
-    status: Status
+    outcome: Outcome
+
+    @property
+    def converged(self) -> bool:
+        return self.outcome.status is Status.CONVERGED
 
 
 def kkt_interval(b: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
@@ -78,6 +104,11 @@ def kkt_interval(b: Floats, gradient: Floats, lower: Floats, upper: Floats) -> t
     top = float(np.where(b > lower, gradient, -np.inf).max())
     bottom = float(np.where(b < upper, gradient, np.inf).min())
     return (bottom if math.isinf(top) else top), (top if math.isinf(bottom) else bottom)
+
+
+def snap(b: Floats, lower: Floats, upper: Floats, distance: Floats | float) -> Floats:
+    """Put each coefficient that is within ``distance`` of a bound on that bound."""
+    return np.where(b - lower <= distance, lower, np.where(upper - b <= distance, upper, b))
 
 
 def conclude(
@@ -94,9 +125,10 @@ def conclude(
     lengths = problem.gram.lengths
     reach = lengths * lengths.max()  # how far a unit change in a coefficient can move a gradient
 
-    dust = np.minimum(1e-12 * np.abs(b).max(), 1e-3 * tolerance / (reach + 1e-300))
-    b = np.where(b - lower <= dust, lower, np.where(upper - b <= dust, upper, b))
-    if 1e3 * EPSILON * (np.abs(b) * reach).sum() > tolerance:
+    b = snap(
+        b, lower, upper, np.minimum(SNAP * np.abs(b).max(), NEGLIGIBLE * tolerance / (reach + TINY))
+    )
+    if EPSILON * (np.abs(b) * reach).sum() > NEGLIGIBLE * tolerance:
         gradient = problem.gradient(b)  # rounding may have built up in the backend's updates
 
     top, bottom = kkt_interval(b, gradient, lower, upper)
@@ -104,4 +136,4 @@ def conclude(
     offset = float(gradient[free].mean()) if free.any() else (top + bottom) / 2
     gap = max(top - bottom, 0.0)
     status = Status.CONVERGED if gap <= problem.tolerance(offset) else failure
-    return Solution(b, gradient, offset, gap, n_iter, backend, status)
+    return Solution(b, gradient, offset, Outcome(backend, status, gap, n_iter))

@@ -10,13 +10,14 @@ kernel values against those few rows alone.
 
 import numpy as np
 
+from svdd.kernels.projection import project
 from svdd.qp.problem import EPSILON, Problem
-from svdd.qp.projection import project
 from svdd.runtime.arrays import Floats, Indices
 
 MIN_SUPPORT = 1000
 THINNING = 12  # support vectors for each landmark
 MAX_LANDMARKS = 1024
+N_TRIAL_ROWS = 256
 
 
 def can_screen(problem: Problem, b: Floats) -> bool:
@@ -37,6 +38,7 @@ class Sketch:
         self.coefficients = a = project(K, sums[self.landmarks], problem.total)
         self.cc, self.ac = np.sum(b * sums), np.sum(a * sums[self.landmarks])
         self.aa = np.sum(a * np.einsum("ij,j->i", K, a))
+        # A generous bound on the rounding in those three sums.
         self.rounding = 100 * EPSILON * (np.abs(a).sum() + np.abs(b).sum()) ** 2 * np.abs(K).max()
 
     def gradient(self, rows: Indices) -> tuple[Floats, Floats]:
@@ -49,5 +51,6 @@ class Sketch:
 
     def pays(self, rows: Indices, offset: float) -> bool:
         """Whether it clears enough of a few ``rows``. With many columns, the bound is too loose."""
-        values, errors = self.gradient(rows[:: len(rows) // 256 + 1])
+        values, errors = self.gradient(rows[:: len(rows) // N_TRIAL_ROWS + 1])
+        # An estimate costs 1 / THINNING of an exact value, and must save twice that.
         return bool(np.mean(np.abs(values - offset) > errors) > 2 / THINNING)

@@ -6,27 +6,19 @@ the boundary are set aside, and all are checked again before the end.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from svdd.qp.block import minimise_block
 from svdd.qp.gradient import LazyGradient
-from svdd.qp.problem import Problem, Solution, Status, conclude
-from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.qp.problem import Problem, Solution, Start, Status, conclude
+from svdd.runtime.arrays import Indices, Mask
 from svdd.runtime.progress import Report, silent
 
 ONE_BLOCK = 512  # this few active rows are solved together
 N_FRESH = 384  # violators that join the working set in each round
 MIN_KEPT, MAX_KEPT = 384, 2500  # free rows that stay in it
 STEPS_PER_ROUND = 200_000
-
-
-class Start(NamedTuple):
-    """Feasible coefficients, and the rows that are likely to move from them."""
-
-    coefficients: Floats
-    active: Indices
 
 
 class Violations:

@@ -10,14 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from svdd.inputs.sampling import systematic_sample
-from svdd.qp.problem import Problem
+from svdd.qp.problem import Problem, Start
 from svdd.qp.screening import Sketch, can_screen
-from svdd.qp.smo import Start, smo
+from svdd.qp.smo import smo
 from svdd.runtime.arrays import Floats, Indices
 
 SMALL = 1500  # rows for which a sample would save nothing
 THINNING = 8
 SAMPLE_LOOSENESS = 100  # the sample's tolerance, relative to the problem's
+N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
+# The rows in doubt on each side of a predicted boundary: a share of the support vectors, whose
+# ranks are a little off, and a margin, so that few rows are never cut finely.
+MISRANKED_SHARE, MIN_BAND = 0.25, 200
 
 
 def choose_start(problem: Problem) -> Start:
@@ -30,7 +34,7 @@ def choose_start(problem: Problem) -> Start:
         mean = np.zeros(len(problem))
         if problem.total <= 0:
             return Start(problem.feasible(mean) if problem.total else mean, everything)
-        sample, weights = systematic_sample(upper, 32)
+        sample, weights = systematic_sample(upper, N_MEAN_ROWS)
         mean[sample] = weights * (problem.total / weights.sum())
         order = np.argsort(problem.gradient(mean))
         return Start(_fill(np.zeros(len(problem)), upper, problem.total, order)[0], everything)
@@ -38,7 +42,7 @@ def choose_start(problem: Problem) -> Start:
     coarse, sample = _thin(problem, lower, upper)
     solution = smo(coarse, choose_start(coarse), None)
     b = solution.coefficients
-    n_free = np.count_nonzero((b > coarse.lower) & (b < coarse.upper))
+    n_free = int(np.sum((b > coarse.lower) & (b < coarse.upper)))
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
     if can_screen(coarse, b):
@@ -46,8 +50,24 @@ def choose_start(problem: Problem) -> Start:
         sample, b = sample[sketch.landmarks], sketch.coefficients
     order = np.argsort(problem.gram.product(everything, sample[b != 0], b[b != 0]) + problem.linear)
     start, boundary = _fill(lower, upper, problem.total, order)
-    reach = np.count_nonzero(start) // 4 + THINNING * n_free + 200
-    return Start(start, np.sort(order[max(0, boundary - reach) : boundary + reach]))
+    return Start(start, _band(order, boundary, start, THINNING * n_free))
+
+
+def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) -> Start:
+    """Start from the coefficients of a similar problem, and from its ``gradient`` if known."""
+    b = problem.feasible(guess)
+    if gradient is None or len(problem) <= SMALL:
+        return Start(b, np.arange(len(problem)))
+    is_free = (b > problem.lower) & (b < problem.upper)
+    boundary, n_free = int(np.sum(b == problem.upper)), int(is_free.sum())
+    band = _band(np.argsort(gradient), boundary, b, THINNING * n_free)
+    return Start(b, np.union1d(band, np.flatnonzero(is_free)))
+
+
+def _band(order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
+    """The rows around position ``boundary`` of ``order``; ``n_near`` are known to lie close."""
+    reach = int(MISRANKED_SHARE * np.count_nonzero(b)) + n_near + MIN_BAND
+    return np.sort(order[max(0, boundary - reach) : boundary + reach])
 
 
 def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indices]:

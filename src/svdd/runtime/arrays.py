@@ -1,19 +1,47 @@
-"""Names for the array types that the package passes around."""
+"""Names for the types that the package passes around."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = sparse.csr_array | sparse.csr_matrix
 # Validated rows: a C-ordered float64 array, or a float64 CSR matrix in canonical form.
-Matrix: TypeAlias = Any
+Matrix: TypeAlias = Floats | Sparse
+
+if TYPE_CHECKING:
+    from narwhals.typing import IntoFrame
+    from numpy.typing import ArrayLike
+
+# What users pass, before any check. Dask collections and pandas columns are array-like.
+Data: TypeAlias = "ArrayLike | IntoFrame | sparse.sparray | sparse.spmatrix"
+Column: TypeAlias = "ArrayLike | None"
+Seed: TypeAlias = int | np.random.RandomState | None
+# One result for each row, in the container that suits the input: an array, a frame, or Dask's.
+Results: TypeAlias = Any
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+CACHE_LINE = 64  # bytes
 
 
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     """Return a read-only view, so that writable and mapped input share one compiled loop."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def dense(X: Matrix) -> Floats:
+    """``X`` as an array, which is ``X`` itself unless that is sparse."""
+    return X.toarray() if isinstance(X, sparse.sparray | sparse.spmatrix) else X
+
+
+def aligned(size: int, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """An unfilled vector that starts on a cache line, so that no SIMD load straddles two."""
+    space = np.empty(size + CACHE_LINE, dtype)
+    skip = -space.__array_interface__["data"][0] % CACHE_LINE // space.itemsize
+    return space[skip : skip + size]

@@ -9,12 +9,14 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
 _libraries = cache(ThreadpoolController)
-_turn = threading.Lock()
+_turn = threading.RLock()
+_limits_outside: ContextVar[list[int] | None] = ContextVar("limits_outside", default=None)
 if hasattr(os, "register_at_fork"):  # a child must inherit neither a held lock nor the limit
     os.register_at_fork(
         before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
@@ -22,13 +24,31 @@ if hasattr(os, "register_at_fork"):  # a child must inherit neither a held lock 
 
 
 def thread_limits() -> list[int]:
-    """What threadpoolctl, ``OMP_NUM_THREADS`` or a joblib worker allows each native library."""
+    """What threadpoolctl, ``OMP_NUM_THREADS`` or a joblib worker allows each native library.
+
+    `serial_blas` does not count, and nor does a library that was built without threads.
+    """
+    if (limits := _limits_outside.get()) is not None:
+        return limits
     with _turn:
-        return list(filter(None, (library.num_threads for library in _libraries().lib_controllers)))
+        return [
+            limit
+            for library in _libraries().lib_controllers
+            if getattr(library, "threading_layer", None) not in ("disabled", "sequential")
+            and (limit := library.num_threads)
+        ]
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Run BLAS and LAPACK on the calling thread alone inside this block, which must not nest."""
-    with _turn, _libraries().select(user_api="blas").limit(limits=1):
+    """Run BLAS and LAPACK on the calling thread alone inside this block. Blocks may nest."""
+    if _limits_outside.get() is not None:
         yield
+        return
+    with _turn:
+        token = _limits_outside.set(thread_limits())
+        try:
+            with _libraries().select(user_api="blas").limit(limits=1):
+                yield
+        finally:
+            _limits_outside.reset(token)

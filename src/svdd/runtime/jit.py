@@ -1,18 +1,37 @@
 """The one way in which this package compiles a function."""
 
+import hashlib
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import NoReturn, TypeVar, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 # Fused multiply-adds alone: the other fast-math flags would assume away infinite bounds.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+INLINED = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+# Without numba's runtime, passing an array costs no atomic count of references.
+LEAF = {**INLINED, "_nrt": False}
+
+
+def _digest_of_compiled_sources() -> str:
+    files = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    sources = (path.read_bytes() for path in files)
+    compiled = (source for source in sources if b"runtime.jit" in source or b"numba" in source)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
+
+
+SOURCE_DIGEST = _digest_of_compiled_sources()
 
 
 def compiled(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk where a folder is writable."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
+    # numba names its cache after the function, and would miss an edit to a file that it calls.
+    function.__qualname__ += f"_{SOURCE_DIGEST}"
     try:
         return cast(Function, numba.njit(function, nogil=True, cache=True, **OPTIONS))
     except RuntimeError:  # numba's way of saying that it found no writable folder
@@ -20,7 +39,22 @@ def compiled(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that only compiled code calls, without the wrappers for Python."""
-    return cast(
-        Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+    """Compile a function that only compiled code calls, and that creates no arrays."""
+    return cast(Function, numba.njit(function, **LEAF))
+
+
+def allocator(function: Function) -> Function:
+    """A `subroutine` that may create arrays."""
+    return cast(Function, numba.njit(function, **INLINED))
+
+
+def reduction(function: Function) -> Function:
+    """A `subroutine` whose sum may be taken in any order, which lets the compiler vectorise it."""
+    return cast(Function, numba.njit(function, **{**LEAF, "fastmath": {"contract", "reassoc"}}))
+
+
+def _refuse_to_interpret(*arguments: object) -> NoReturn:
+    raise RuntimeError(
+        "svdd's loops use vector instructions, so they run only when compiled. Unset the "
+        "environment variable NUMBA_DISABLE_JIT."
     )

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from itertools import pairwise
 
@@ -37,15 +37,16 @@ class Team:
 
     def run(self, task: Callable[[int, int], None], pieces: deque[tuple[int, int]]) -> None:
         def work() -> None:
-            while (piece := _take(pieces)) is not None:
-                task(*piece)
+            with threads(1):  # every thread is busy already, so a task does not share its work
+                while (piece := _take(pieces)) is not None:
+                    task(*piece)
 
         n_helpers = min(self.size, len(pieces)) - 1
         helpers = []
         try:
             if n_helpers:
                 self.pool = self.pool or ThreadPoolExecutor(self.size - 1, "svdd")
-                helpers = [self.pool.submit(work) for _ in range(n_helpers)]
+                helpers = [self.pool.submit(copy_context().run, work) for _ in range(n_helpers)]
             work()
         finally:
             pieces.clear()  # after Ctrl-C, the helpers stop at the end of their piece

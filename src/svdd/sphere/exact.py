@@ -1,20 +1,19 @@
 """The exact estimator."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
+
+from sklearn.utils import Tags
 
 from svdd.inputs.labels import find_outliers
-from svdd.inputs.validation import (
-    check_option,
-    check_precomputed,
-    validate_rows,
-    validate_weights,
-)
-from svdd.runtime.arrays import Floats
-from svdd.sphere.trainer import SphereTrainer
+from svdd.inputs.validation import check_precomputed, validate_weights
+from svdd.kernels import KernelFunction
+from svdd.runtime.arrays import Column, Data, Seed
+from svdd.sphere.detector import SphereDetector
+from svdd.sphere.parameters import PerClass
+from svdd.sphere.training import LabelledRows, train_sphere
 
 
-class SVDD(SphereTrainer):
+class SVDD(SphereDetector):
     """Support Vector Data Description: the smallest kernel sphere around the normal rows.
 
     Parameters
@@ -105,13 +104,13 @@ class SVDD(SphereTrainer):
 
     def __init__(
         self,
-        frac_error: float | tuple[float, float] = 0.05,
+        frac_error: PerClass = 0.05,
         *,
         sigma: float | str = "auto",
         frac_sv: float = 0.05,
-        C: float | tuple[float, float] | None = None,
-        outlier_label: Any = -1,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        C: PerClass | None = None,
+        outlier_label: object = -1,
+        kernel: str | KernelFunction = "rbf",
         metric: str = "euclidean",
         degree: int = 3,
         coef0: float = 1.0,
@@ -122,7 +121,7 @@ class SVDD(SphereTrainer):
         max_iter: int = -1,
         cache_size: float = 200,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
         self.frac_error = frac_error
@@ -144,7 +143,7 @@ class SVDD(SphereTrainer):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
         """Find the sphere.
 
         Parameters
@@ -161,25 +160,17 @@ class SVDD(SphereTrainer):
         SVDD
             The fitted estimator.
         """
-        return self._fit(X, y, sample_weight)
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, guess: Floats | None = None) -> Self:
-        """``guess`` holds a coefficient for each row, from a similar fit, to start from."""
-        check_option("metric", self.metric, ("euclidean", "precomputed"))
-        precomputed = self.metric == "precomputed"
-        self._check_sphere_parameters(precomputed)
-        with self._fitting():
-            X = validate_rows(self, X, reset=True)
-            if precomputed:
-                check_precomputed(X, distances=True, training=True)
-            is_outlier = find_outliers(y, self.outlier_label, X.shape[0])
-            weights = validate_weights(sample_weight, X.shape[0])
-            fit = self._fit_exactly(X, is_outlier, weights, precomputed, guess)
-            self._publish(X, fit)
-            self._warn_unless_solved(fit.sphere.solution)
+        parameters = self._parameters()
+        with self._fitting() as settings:
+            rows = self._read_training_rows(X)
+            if parameters.precomputed:
+                check_precomputed(rows, distances=True, training=True)
+            is_outlier = find_outliers(y, self.outlier_label, rows.shape[0])
+            data = LabelledRows(rows, is_outlier, validate_weights(sample_weight, rows.shape[0]))
+            self._publish(train_sphere(data, parameters, settings), parameters)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         precomputed = self.metric == "precomputed"
         tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed

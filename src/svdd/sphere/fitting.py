@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from svdd.kernels import Gram
-from svdd.qp import Problem, Settings, Solution, Status, solve
+from svdd.qp import Problem, Settings, Solution, solve, warm_start
+from svdd.qp.problem import TINY
 from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.runtime.progress import Report, silent
 
 MAX_SOLVES = 12
 ROUNDING = 1e-13  # a generous relative error for a kernel sum
+SAFETY = 0.01  # of the tolerance: covers what snapping and a long chain of updates leave
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class TrainingSet:
 
     def take(self, rows: Indices, weights: Floats) -> "TrainingSet":
         return TrainingSet(self.gram.take(rows), weights, self.is_outlier[rows])
+
+    def with_sigma(self, sigma: float) -> "TrainingSet":
+        return replace(self, gram=self.gram.with_gamma(sigma**-2))
 
     def cached(self, megabytes: float) -> "TrainingSet":
         return replace(self, gram=self.gram.cached(megabytes))
@@ -45,12 +51,20 @@ class Costs(NamedTuple):
     outlier: float
     promise: float | None  # the largest share of targets that may be rejected
 
+    def rejected_share(self, rows: TrainingSet) -> float:
+        """The promise, or the share of the targets that the textbook bounds let lie outside."""
+        if self.promise is not None:
+            return self.promise
+        return 1 / (self.target * rows.weights[~rows.is_outlier].sum())
+
     def bounds(self, rows: TrainingSet) -> Floats:
         return rows.weights * np.where(rows.is_outlier, self.outlier, self.target)
 
 
 @dataclass(frozen=True)
-class Sphere:
+class SolvedSphere:
+    """The solver's answer, and the gradient below which a row lies outside."""
+
     solution: Solution
     costs: Costs  # those of the last solve
     threshold: float
@@ -60,9 +74,20 @@ class Sphere:
         return self.solution.gradient < self.threshold
 
 
-def fit_sphere(
-    rows: TrainingSet, costs: Costs, tol: float, settings: Settings, guess: Floats | None = None
-) -> Sphere:
+class Guess(NamedTuple):
+    """The coefficients of a similar sphere on the same rows, and its gradient if that is known."""
+
+    coefficients: Floats
+    gradient: Floats | None = None
+
+
+def solve_sphere(
+    rows: TrainingSet,
+    costs: Costs,
+    settings: Settings,
+    guess: Guess | None = None,
+    report: Report = silent,
+) -> SolvedSphere:
     """Solve, and solve again while labelled outliers push too many targets out.
 
     The targets' coefficients sum to 1 + m, where m is the outliers' mass, and a rejected target
@@ -70,17 +95,18 @@ def fit_sphere(
     """
     first_cost, n_iter = costs.target, 0
     for _ in range(MAX_SOLVES):
-        problem = pose(rows, costs, tol)
-        solution = solve(problem, settings, guess)
-        n_iter += solution.n_iter
-        sphere = Sphere(replace(solution, n_iter=n_iter), costs, _threshold(problem, solution))
+        problem = pose(rows, costs, settings.tol)
+        solution = solve(problem, settings, guess and warm_start(problem, *guess), report)
+        n_iter += solution.outcome.n_iter
+        solution = replace(solution, outcome=solution.outcome._replace(n_iter=n_iter))
+        sphere = SolvedSphere(solution, costs, _threshold(problem, solution))
         rejected = rows.share(sphere.outside, ~rows.is_outlier)
         if costs.promise is None or rejected <= costs.promise * (1 + 1e-12):
             return sphere
-        if solution.status is not Status.CONVERGED:
+        if not solution.converged:
             break
-        guess = solution.coefficients
-        costs = costs._replace(target=first_cost * (1 - guess[rows.is_outlier].sum()))
+        guess = Guess(solution.coefficients, solution.gradient)
+        costs = costs._replace(target=first_cost * (1 - guess.coefficients[rows.is_outlier].sum()))
     return _widen(sphere, problem, rows)
 
 
@@ -94,14 +120,19 @@ def pose(rows: TrainingSet, costs: Costs, tol: float) -> Problem:
 def _tolerance(rows: TrainingSet, tol: float) -> Callable[[float], float]:
     gram = rows.gram
     if gram.kernel.radial:
-        # On the boundary, 1 + offset is the kernel sum: tiny for a narrow sigma. -offset is of
-        # the order of the squared radius: tiny for a wide one.
-        return lambda offset: tol * max(min(abs(offset), max(1 + offset, 1 / len(gram))), 1e-300)
-    # The median squared distance from a typical row is a few times the squared radius at most.
+
+        def tolerance(offset: float) -> float:
+            # The kernel sum on the sphere is near 0 for a narrow sigma, though at least 1 / n at
+            # the optimum, and near 1 for a wide one.
+            above_zero, below_one = gram.kernel.headroom(offset)
+            return tol * max(min(below_one, max(above_zero, 1 / len(gram))), TINY)
+
+        return tolerance
+    # The median squared distance from a typical row is 16 times the squared radius at most.
     typical = np.array([len(gram) // 2])
     column = gram.product(np.arange(len(gram)), typical, np.ones(1))
     median = np.sort(gram.diagonal + gram.diagonal[typical] - 2 * column)[len(gram) // 2]
-    return lambda offset: tol * max(float(median) / 16, 1e-300)
+    return lambda offset: tol * max(float(median) / 16, TINY)
 
 
 def _safe_gradient(problem: Problem, solution: Solution) -> Floats:
@@ -111,7 +142,7 @@ def _safe_gradient(problem: Problem, solution: Solution) -> Floats:
         size = b.sum() * np.abs(solution.gradient)
     else:
         size = lengths * (lengths + np.sum(b * lengths))
-    return solution.gradient - ROUNDING * size - 0.01 * problem.tolerance(solution.offset)
+    return solution.gradient - ROUNDING * size - SAFETY * problem.tolerance(solution.offset)
 
 
 def _threshold(problem: Problem, solution: Solution) -> float:
@@ -121,7 +152,7 @@ def _threshold(problem: Problem, solution: Solution) -> float:
     return min(solution.offset, float(lowest))
 
 
-def _widen(sphere: Sphere, problem: Problem, rows: TrainingSet) -> Sphere:
+def _widen(sphere: SolvedSphere, problem: Problem, rows: TrainingSet) -> SolvedSphere:
     """Lower the threshold just enough to keep the promise."""
     assert sphere.costs.promise is not None
     gradient = _safe_gradient(problem, sphere.solution)[~rows.is_outlier]
@@ -131,7 +162,7 @@ def _widen(sphere: Sphere, problem: Problem, rows: TrainingSet) -> Sphere:
     return replace(sphere, threshold=min(sphere.threshold, float(gradient[order[first_inside]])))
 
 
-def support_fraction(rows: TrainingSet, sphere: Sphere) -> float:
+def support_fraction(rows: TrainingSet, sphere: SolvedSphere) -> float:
     """The share of the targets that are support vectors.
 
     A repeated or heavy row counts for as many typical rows as its coefficient needs. Counting

@@ -18,18 +18,22 @@ from scipy.optimize import minimize_scalar
 from svdd.inputs.sampling import systematic_sample
 from svdd.qp import Settings
 from svdd.runtime.arrays import Floats
-from svdd.sphere.fitting import Costs, TrainingSet, fit_sphere, support_fraction
+from svdd.runtime.progress import Report
+from svdd.sphere.fitting import Costs, Guess, TrainingSet, solve_sphere, support_fraction
 
 FIRST_STEP = math.log(2.0)
 RESOLUTION = 2e-3  # in log sigma
 BURST = 3  # trials for the minimiser before the bracket is tightened
 USUAL_TRIALS = 12  # sets the pace of the progress bar
+# A trial meets the goal within half a row or this share of the goal, but no more than MAX_MISS.
+RELATIVE_MISS, MAX_MISS = 0.01, 0.004
+PLATEAU = 0.9  # a step that leaves this much of the mismatch is followed by a longer one
 
 
 class Trial(NamedTuple):
     sigma: float
     support_fraction: float
-    coefficients: Floats
+    guess: Guess
     n_iter: int
 
 
@@ -52,11 +56,11 @@ class SigmaSearch:
     """The fits made while tuning, keyed by log sigma."""
 
     def __init__(
-        self, rows: TrainingSet, costs: Costs, goal: float, tol: float, settings: Settings
+        self, rows: TrainingSet, costs: Costs, goal: float, settings: Settings, report: Report
     ) -> None:
         self.rows = rows.cached(settings.cache_size)
-        self.costs, self.goal, self.tol = costs, goal, tol
-        self.report, self.settings = settings.report, Settings("smo", settings.max_iter)
+        self.costs, self.goal, self.report = costs, goal, report
+        self.settings = replace(settings, solver="smo")
         self.trials: dict[float, Trial] = {}
 
     @property
@@ -65,6 +69,10 @@ class SigmaSearch:
         return min(
             self.trials.values(), key=lambda t: round(abs(t.support_fraction - self.goal), 12)
         )
+
+    @property
+    def n_iter(self) -> int:
+        return sum(trial.n_iter for trial in self.trials.values())
 
     def run(self, start: float, lowest: float, highest: float) -> Trial:
         """Search from the sigma ``start``, between the other two."""
@@ -96,12 +104,12 @@ class SigmaSearch:
         step = FIRST_STEP if too_narrow else -FIRST_STEP
         while True:
             there = min(max(here + step, low), high)
-            all_support = self.trials[here].coefficients[~self.rows.is_outlier].all()
+            all_support = self.trials[here].guess.coefficients[~self.rows.is_outlier].all()
             if there == here or (all_support and not too_narrow):
                 return False
             if (self._mismatch(there) > 0) != too_narrow:
                 return True
-            on_plateau = abs(self._mismatch(there)) > 0.9 * abs(self._mismatch(here))
+            on_plateau = abs(self._mismatch(there)) > PLATEAU * abs(self._mismatch(here))
             here, step = there, step * (2 if on_plateau else 1)
 
     def _bracket(self) -> tuple[float, float]:
@@ -117,17 +125,19 @@ class SigmaSearch:
             self.trials[log_sigma] = self._fit(log_sigma)
         mismatch = self.trials[log_sigma].support_fraction - self.goal
         half_a_row = 0.5 / np.count_nonzero(~self.rows.is_outlier)
-        if abs(mismatch) <= min(max(half_a_row, 0.01 * self.goal), 0.004):
+        if abs(mismatch) <= min(max(half_a_row, RELATIVE_MISS * self.goal), MAX_MISS):
             raise GoalMet
         return mismatch
 
     def _fit(self, log_sigma: float) -> Trial:
-        sigma, gram = math.exp(log_sigma), self.rows.gram
-        rows = replace(self.rows, gram=gram.with_kernel(replace(gram.kernel, gamma=sigma**-2)))
+        sigma = math.exp(log_sigma)
+        rows = self.rows.with_sigma(sigma)
         nearest = min(self.trials, key=lambda tried: abs(tried - log_sigma), default=None)
-        guess = None if nearest is None else self.trials[nearest].coefficients
-        sphere = fit_sphere(rows, self.costs, self.tol, self.settings, guess)
+        guess = None if nearest is None else self.trials[nearest].guess
+        sphere = solve_sphere(rows, self.costs, self.settings, guess)
         share = support_fraction(rows, sphere)
         done = (len(self.trials) + 1) / USUAL_TRIALS
         self.report(done, f"sigma {sigma:.3g}: {share:.1%} support vectors, goal {self.goal:.1%}")
-        return Trial(sigma, share, sphere.solution.coefficients, sphere.solution.n_iter)
+        solution = sphere.solution
+        guess = Guess(solution.coefficients, solution.gradient)
+        return Trial(sigma, share, guess, solution.outcome.n_iter)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from svdd.kernels.origins import probe
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
 
@@ -56,7 +57,7 @@ def best_landmarks(K: Floats, sums: Floats, total: float, count: int) -> Indices
 
 def _from_anchor(K: Floats, sums: Floats, total: float) -> tuple[int, Floats, Floats]:
     """Measure from the most central landmark, which removes the constraint and the shift."""
-    anchor = int(np.argmin(K.diagonal() - 2 * np.median(K[:: len(K) // 63 + 1], axis=0)))
+    anchor = int(np.argmin(K.diagonal() - 2 * np.median(probe(K), axis=0)))
     row = K[anchor] - K[anchor, anchor]
     H = K - K[anchor]
     H -= row[:, None]

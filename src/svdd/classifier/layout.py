@@ -1,0 +1,43 @@
+"""Any number of classes, by one two-class machine for each pair, in LIBSVM's layout.
+
+Pairs i < j come in the order (0, 1), (0, 2), ... (1, 2), ... Support vectors are grouped by class.
+A class has one row of coefficients for each other class, in order, so the machine for i < j finds
+class i's in row j - 1, and class j's in row i. Its decision is positive for class i, except that
+with only two classes it is positive for the second.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+from scipy import sparse
+
+from svdd.runtime.arrays import Floats, Indices, Sparse
+
+
+def pairs(n_classes: int) -> tuple[Indices, Indices]:
+    """The first and the second class of each pair."""
+    first, second = np.nonzero(np.arange(n_classes)[:, None] < np.arange(n_classes))
+    return first, second
+
+
+@register_jitable
+def pair_number(first: int, second: int, n_classes: int) -> int:
+    return first * (2 * n_classes - first - 3) // 2 + second - 1
+
+
+@register_jitable
+def row_against(own: int, other: int) -> int:
+    """The row that holds class ``own``'s coefficients in its machine against ``other``."""
+    return other - (other > own)
+
+
+def by_pair(coefficients: Floats, n_support: Indices) -> Sparse:
+    """The coefficients as a matrix with a row for each pair, and a column for each vector."""
+    n_classes = len(n_support)
+    numbers = np.zeros((n_classes - 1, n_classes), np.intp)
+    first, second = pairs(n_classes)
+    for own, other in (first, second), (second, first):
+        numbers[row_against(own, other), own] = np.arange(len(first))  # type: ignore[arg-type]
+    rows, columns = np.nonzero(coefficients)
+    places = numbers[rows, np.repeat(np.arange(n_classes), n_support)[columns]], columns
+    shape = len(first), coefficients.shape[1]
+    return sparse.csr_array((coefficients[rows, columns], places), shape=shape)

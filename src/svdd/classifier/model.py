@@ -1,0 +1,123 @@
+"""Everything that the pairs' machines can say about new rows."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from svdd.classifier import voting
+from svdd.classifier.layout import by_pair
+from svdd.kernels import Basis, Expansion, Kernel
+from svdd.kernels.origins import subtract_row
+from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse, dense, read_only
+from svdd.runtime.threads import spread
+
+SECONDS_PER_TERM = 2e-10  # of a pair's sum; it only decides how work is cut into pieces
+
+
+@dataclass(frozen=True)
+class PairwiseModel:
+    """Each pair's decision is a kernel sum less an offset. `layout` says what lies where."""
+
+    basis: Basis
+    n_support: Indices
+    coefficients: Floats
+    offsets: Floats
+
+    def __post_init__(self) -> None:
+        k, n_vectors = self.n_classes, len(self.basis)
+        shapes = self.coefficients.shape, self.offsets.shape, self.n_support.sum()
+        if (
+            shapes != ((k - 1, n_vectors), (k * (k - 1) // 2,), n_vectors)
+            or self.n_support.min() < 0
+        ):
+            raise ValueError(
+                f"The model is damaged: its {n_vectors} support vectors do not match its "
+                "coefficients, its offsets or n_support_."
+            )
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.n_support)
+
+    @property
+    def row_width(self) -> int:
+        """How many values a row takes on its way to a class."""
+        return 1 if self.n_classes == 2 else len(self.basis)
+
+    def by_pair(self) -> Sparse:
+        """Each pair's coefficients over all the support vectors."""
+        return by_pair(self.coefficients, self.n_support)
+
+    def normals(self) -> Matrix:
+        """A linear kernel's weights on the columns, for each pair; sparse if the vectors are."""
+        return self.by_pair() @ self._centred(self.basis.vectors)
+
+    def intercepts(self) -> Floats:
+        """The constants of the textbook decision functions, which have no origin."""
+        origin = self.basis.kernel.origin
+        if origin is None:
+            return -self.offsets
+        along_origin = dense(self._centred(self.basis.vectors) @ origin.T).ravel()
+        return -self.offsets - self.by_pair() @ along_origin
+
+    def decisions(self, X: Matrix) -> Floats:
+        """One column for each pair, or a vector if there is only one."""
+        if self.n_classes == 2:
+            return _finite(self._only_sum.sums(X) - self.offsets[0])
+        out = np.empty((X.shape[0], len(self.offsets)))
+        task = partial(voting.decide, self._values(X), self._machines, out)
+        spread(task, len(out), len(out) * self.coefficients.size * SECONDS_PER_TERM)
+        return _finite(out)
+
+    def class_scores(self, X: Matrix) -> Floats:
+        """Each class's votes, with ties broken by its decisions."""
+        scores = np.empty((X.shape[0], self.n_classes))
+        voting.tally(self.decisions(X), scores)
+        return scores
+
+    def winners(self, X: Matrix, break_ties: bool = False) -> Indices:
+        """The position of each row's class."""
+        if self.n_classes == 2:
+            return (self.decisions(X) >= 0).astype(np.intp)
+        if break_ties:
+            return self.class_scores(X).argmax(axis=1)
+        winners, closest = np.empty(X.shape[0], np.intp), np.empty(X.shape[0])
+        task = partial(voting.elect, self._values(X), self._machines, winners, closest)
+        spread(task, len(winners), len(winners) * 4 * len(self.basis) * SECONDS_PER_TERM)
+        _finite(closest)
+        return winners
+
+    def _centred(self, X: Matrix) -> Matrix:
+        origin = self.basis.kernel.origin
+        return X if origin is None else subtract_row(X, origin)
+
+    @cached_property
+    def _only_sum(self) -> Expansion:
+        return Expansion(self.basis, self.coefficients[0])
+
+    @cached_property
+    def _collapsed(self) -> Basis | None:
+        """A linear kernel's normals, if they are smaller than the support vectors."""
+        vectors = self.basis.vectors
+        is_smaller = len(self.offsets) * vectors.shape[-1] < vectors.size
+        if self.basis.kernel.function == "linear" and is_smaller:
+            return Basis(Kernel("linear"), dense(self.normals()))
+        return None
+
+    @cached_property
+    def _machines(self) -> voting.Machines:
+        coefficients = self.coefficients if self._collapsed is None else self.coefficients[:0]
+        starts = np.append(0, np.cumsum(self.n_support))
+        return voting.Machines(read_only(coefficients), starts, read_only(self.offsets))
+
+    def _values(self, X: Matrix) -> Floats:
+        if self._collapsed is None:
+            return self.basis.values(X)
+        return self._collapsed.values(self._centred(X))
+
+
+def _finite(decisions: Floats) -> Floats:
+    if not np.isfinite(decisions).all():
+        raise ValueError("The kernel overflows on these rows: they are far too large.")
+    return decisions

@@ -1,0 +1,71 @@
+"""Tell the containers of rows apart, and index them alike. Frames go through narwhals."""
+
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_dask_dataframe, is_into_dataframe, is_polars_lazyframe
+from scipy import sparse
+
+from svdd.inputs.structure import as_csr
+from svdd.runtime.arrays import Data, Matrix, Results
+
+Frame: TypeAlias = nw.DataFrame[Any]
+# The caller's rows, in a container that can be indexed by position. Its values are unchecked.
+Rows: TypeAlias = np.ndarray | Matrix | Frame
+# Dask is optional, and has no annotations.
+DaskCollection: TypeAlias = Any
+
+
+def as_dask(X: object) -> DaskCollection | None:
+    """``X`` if it is a Dask collection."""
+    return X if hasattr(X, "__dask_graph__") else None
+
+
+def as_frame(X: object) -> Frame | None:
+    """``X`` through narwhals, if it is a frame in memory."""
+    if isinstance(X, np.ndarray):
+        return None
+    if is_polars_lazyframe(X):
+        raise TypeError("X is a polars LazyFrame, which holds no rows yet. Pass X.collect().")
+    is_eager = as_dask(X) is None and is_into_dataframe(X)
+    return nw.from_native(X, eager_only=True) if is_eager else None
+
+
+def as_rows(X: Data | Rows) -> Rows:
+    """Wrap frames, load Dask collections, and convert whatever else cannot be indexed."""
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("X has masked values. Fill them in, or drop their rows.")
+    if isinstance(X, np.ndarray | nw.DataFrame):
+        return X
+    if (lazy := as_dask(X)) is not None:
+        return as_rows(lazy.compute())
+    if isinstance(X, sparse.sparray | sparse.spmatrix):
+        return as_csr(X)
+    frame = as_frame(X)
+    return np.asarray(X) if frame is None else frame
+
+
+def native(X: Rows) -> Data:
+    """The rows in the caller's own container."""
+    return X.to_native() if isinstance(X, nw.DataFrame) else X
+
+
+def shaped_like(X: Data | Rows, values: np.ndarray) -> Results:
+    """``values`` with the library, column names and index of ``X``, if it is a frame in memory."""
+    frame = X if isinstance(X, nw.DataFrame) else as_frame(X)
+    if frame is None or not isinstance(values, np.ndarray):
+        return values
+    if frame.implementation.is_pandas_like():  # narwhals would build it column by column
+        model = frame.to_native()
+        return type(model)(values, index=model.index, columns=model.columns)
+    return nw.from_numpy(values, frame.columns, backend=frame.implementation).to_native()
+
+
+def example_row(X: DaskCollection) -> Data:
+    """One row of zeros with the columns of a Dask collection."""
+    if not is_dask_dataframe(X):
+        return np.zeros((1, X.shape[1]))
+    import pandas as pd
+
+    return pd.DataFrame(np.zeros((1, len(X.columns))), columns=X.columns)

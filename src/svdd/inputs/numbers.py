@@ -1,0 +1,144 @@
+"""Read rows as float64, with errors that name the column, the first row and the mend."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from svdd.inputs.containers import Frame, Rows
+from svdd.inputs.structure import canonical
+from svdd.runtime.arrays import Floats, Matrix
+
+LARGEST_VALUE = 1e100  # sums of squares stay finite
+REAL_KINDS = "biuf"
+
+
+class CellError(ValueError):
+    """A cell that cannot be used. Its arguments are the fault, the row and the mend."""
+
+    def __str__(self) -> str:
+        fault, row, mend = self.args
+        return f"{fault}, first in row {row}. {mend}"
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """Make an error in a batch name the row of the whole input."""
+    try:
+        yield
+    except CellError as error:
+        fault, row, mend = error.args
+        error.args = fault, first_row + row, mend
+        raise
+
+
+def as_matrix(X: Rows) -> Matrix:
+    """Finite float64 rows, which are copied only if they must be."""
+    names = X.columns if isinstance(X, nw.DataFrame) else None
+    values = _frame_values(X) if isinstance(X, nw.DataFrame) else X
+    check_shape(values)
+    if not isinstance(values, np.ndarray):
+        values = canonical(values)
+    elif values.dtype.kind in REAL_KINDS:
+        values = np.require(values, np.float64, ["C", "A", "E"])
+    else:
+        values = _parse(np.asarray(values), names)
+    entries = values if isinstance(values, np.ndarray) else values.data
+    if entries.size and not (entries.min() >= -LARGEST_VALUE and entries.max() <= LARGEST_VALUE):
+        _refuse_first_bad_number(values, names)
+    return values
+
+
+def check_shape(X: np.ndarray | Matrix) -> None:
+    """Refuse all but a real matrix with some rows and columns, in scikit-learn's own words."""
+    if X.ndim != 2 or 0 in X.shape or X.dtype.kind == "c" or isinstance(X, np.matrix):
+        check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def describe(column: int, names: Sequence[object] | None) -> str:
+    return f"column {column if names is None else names[column]!r}"
+
+
+def separator_advice(name: object, cell: object) -> str | None:
+    """The mend for text that shows a file to have been read with the wrong settings."""
+    text = str(cell)
+    if re.fullmatch(r"\s*[-+]?[\d.]*\d,\d+\s*", text):
+        return "If its comma marks the decimals, read the file with decimal=','."
+    for mark in ";\t|,":
+        if mark in text and mark in str(name):
+            return f"The file seems to need sep={mark!r} when it is read."
+    return None
+
+
+def _frame_values(frame: Frame) -> np.ndarray | Matrix:
+    if 0 in frame.shape:
+        return np.empty(frame.shape)
+    if frame.implementation.is_pandas_like():
+        table = frame.to_native()
+        with suppress(AttributeError, ValueError):  # unless every column is sparse around zero
+            return table.sparse.to_coo().tocsr()
+        if (values := table.to_numpy()).dtype.kind in REAL_KINDS:
+            return values
+    schema = frame.schema
+    for name, dtype in schema.items():
+        if dtype.is_temporal():
+            raise CellError(
+                f"Input X holds times, such as {frame[name][0]}, in column {name!r}",
+                0,
+                "Drop the column, or turn it into numbers.",
+            )
+    if all(dtype.is_integer() or dtype.is_float() for dtype in schema.values()):
+        return frame.select(nw.all().cast(nw.Float64)).to_numpy()
+    return np.column_stack([column.to_numpy().astype(object) for column in frame.iter_columns()])
+
+
+def _parse(cells: np.ndarray, names: Sequence[object] | None) -> Floats:
+    """Numbers that are held as objects or as text."""
+    if cells.dtype.kind in "mM":
+        raise ValueError("Input X holds times, not numbers. Turn them into numbers.")
+    with suppress(ValueError, TypeError):
+        return cells.astype(np.float64, order="C")
+    values = np.empty(cells.shape)
+    for (row, column), cell in np.ndenumerate(cells):
+        try:
+            values[row, column] = np.nan if is_absent(cell) else float(cell)
+        except (ValueError, TypeError) as error:
+            where = describe(column, names)
+            if isinstance(error, TypeError) and isinstance(cell, dict | list | set | tuple):
+                raise TypeError(f"In {where} of X, row {row}: {error}") from None
+            mend = separator_advice(where, cell) or "Mend the cells, or encode or drop the column."
+            kind = "string" if isinstance(cell, str) else type(cell).__name__
+            fault = f"Input X holds the {kind} {str(cell)!r}, which is no number, in {where}"
+            raise CellError(fault, row, mend) from None
+    return values
+
+
+def is_absent(cell: object) -> bool:
+    """Whether a cell is None, NaN, NaT or pandas' NA, which alone are not equal to themselves."""
+    return cell is None or str(cell != cell) in ("True", "<NA>")
+
+
+def _refuse_first_bad_number(X: Matrix, names: Sequence[object] | None) -> NoReturn:
+    if isinstance(X, np.ndarray):
+        row, column = np.argwhere(~(np.abs(X) <= LARGEST_VALUE))[0].tolist()
+    else:
+        entry = np.argmin(np.abs(X.data) <= LARGEST_VALUE)
+        row, column = int(np.searchsorted(X.indptr, entry, "right")) - 1, int(X.indices[entry])
+    refuse_number(X[row, column], row, describe(column, names))
+
+
+def refuse_number(value: float, row: int, where: str) -> NoReturn:
+    """Say why a value that is NaN or out of range cannot be used."""
+    if np.isnan(value):
+        fault = "NaN, an empty cell,"
+        mend = "Drop such rows or fill them with SimpleImputer. SVDDMonitor takes them as they are."
+    elif np.isinf(value):
+        fault, mend = "infinity", "Drop such rows, or mend the step that produced them."
+    else:
+        fault = f"a value beyond {LARGEST_VALUE:g} in size, whose square would overflow,"
+        mend = "Rescale the column, or drop such rows."
+    raise CellError(f"Input X contains {fault} in {where}", row, mend)

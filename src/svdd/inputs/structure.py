@@ -1,0 +1,75 @@
+"""A sparse matrix's index arrays, which scipy and our compiled loops follow blindly."""
+
+import numpy as np
+from scipy import sparse
+
+from svdd.runtime.arrays import Indices, Mask, Matrix, Sparse
+
+
+def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
+    """``X`` in CSR form. It is checked first, because scipy's conversions trust it too."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D array, but the sparse X has shape {X.shape}.")
+    if X.format == "coo":
+        for axis, positions in enumerate(X.coords):
+            _check_positions(positions, len(X.data), X.shape[axis])
+    elif X.format in ("csr", "csc", "bsr"):
+        shape = X.shape[::-1] if X.format == "csc" else X.shape
+        n_lines, length = np.divide(shape, X.blocksize) if X.format == "bsr" else shape
+        _check_starts(X.indptr, int(n_lines), min(len(X.indices), len(X.data)))
+        _check_positions(X.indices[: X.indptr[-1]], X.indptr[-1], int(length))
+    else:
+        return as_csr(X.tocsr())
+    return X.tocsr()
+
+
+def canonical(X: Sparse) -> Sparse:
+    """A checked matrix as float64, with each row's entries in order and none repeated."""
+    n_entries = X.indptr[-1]
+    values = X.data[:n_entries].astype(np.float64, copy=False)
+    # A new matrix, because the old one may hold a stale answer to the question below.
+    X = type(X)((values, X.indices[:n_entries], X.indptr), shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def used_columns(X: Sparse) -> Indices | None:
+    """The columns with entries, if there are so many others that a dense row would be a burden."""
+    return np.unique(X.indices).astype(np.intp) if X.shape[1] > X.nnz else None
+
+
+def narrowed(X: Sparse, used: Indices) -> tuple[Sparse, Mask]:
+    """``X[:, used]``, at a cost that follows the entries, and which entries it keeps."""
+    places = np.searchsorted(used, X.indices)
+    is_kept = np.append(used, -1)[places] == X.indices
+    parts = X.data[is_kept], places[is_kept], np.append(0, np.cumsum(is_kept))[X.indptr]
+    return sparse.csr_array(parts, shape=(X.shape[0], max(len(used), 1))), is_kept
+
+
+def without_empty_columns(X: Matrix) -> Matrix:
+    """``X``, with its empty columns dropped if they are a burden."""
+    if isinstance(X, np.ndarray) or (used := used_columns(X)) is None:
+        return X
+    return narrowed(X, used)[0]
+
+
+def _check_starts(starts: np.ndarray, n_lines: int, n_entries: int) -> None:
+    is_sound = starts.shape == (n_lines + 1,) and starts.dtype.kind in "iu"
+    if not is_sound or starts[0] != 0 or starts[-1] > n_entries or (starts[1:] < starts[:-1]).any():
+        raise ValueError(
+            f"The sparse matrix is malformed: its indptr must be {n_lines + 1} integers that start "
+            f"at 0, never fall, and end within its {n_entries} entries."
+        )
+
+
+def _check_positions(positions: np.ndarray, n_entries: int, length: int) -> None:
+    if positions.shape != (n_entries,) or positions.dtype.kind not in "iu":
+        raise ValueError("The sparse matrix is malformed: each entry needs one integer index.")
+    if n_entries and (positions.min() < 0 or positions.max() >= length):
+        raise ValueError(
+            f"The sparse matrix is malformed: its indices run from {positions.min()} to "
+            f"{positions.max()}, but its shape allows 0 to {length - 1}. If they count from 1, "
+            "subtract 1."
+        )

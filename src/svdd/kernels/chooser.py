@@ -1,0 +1,48 @@
+"""The one place that decides how a kernel is evaluated."""
+
+import numpy as np
+
+from svdd.kernels.backends import (
+    Backend,
+    DenseBackend,
+    ProfileBackend,
+    SparseBackend,
+    StoredBackend,
+)
+from svdd.kernels.dense_sweep import MAX_DIRECT_FEATURES
+from svdd.kernels.kernel import Kernel
+from svdd.kernels.origins import probe, subtract_row, typical_row
+from svdd.kernels.profiles import Profile
+from svdd.kernels.uncompiled import CallableBackend, LinearBackend
+from svdd.runtime.arrays import Matrix, dense, read_only
+
+# Dense rows are compressed when that skips most of their features, and there are enough of them.
+MIN_FEATURES, MAX_DENSITY, MIN_ROWS = 24, 0.25, 400
+
+
+def kernel_backend(kernel: Kernel, Z: Matrix) -> Backend:
+    """The back end for ``kernel`` against the rows ``Z``."""
+    if callable(kernel.function):
+        return CallableBackend(kernel.function, Z)
+    if kernel.function != "linear":
+        return profile_backend(kernel.profile, Z, kernel.precomputed)
+    Z = Z if kernel.origin is None else subtract_row(Z, kernel.origin)
+    return LinearBackend(Z, kernel.origin, profile_backend(kernel.profile, Z))
+
+
+def profile_backend(profile: Profile, Z: Matrix, precomputed: bool = False) -> ProfileBackend:
+    """The back end for a function of distances or dot products.
+
+    Distances ignore a shift, so for them each column's commonest value counts as its zero. That
+    makes one-hot columns sparse again after a scaler has moved them.
+    """
+    if precomputed:
+        return StoredBackend(profile, needs_squaring=profile.radial, square=dense(Z))
+    if not isinstance(Z, np.ndarray):
+        return SparseBackend.of(profile, Z, typical_row(Z) if profile.radial else None)
+    is_centred = profile.radial and Z.shape[1] > MAX_DIRECT_FEATURES
+    origin = typical_row(Z) if is_centred else np.zeros(Z.shape[1])
+    is_large = Z.shape[1] >= MIN_FEATURES and len(Z) >= MIN_ROWS
+    if is_large and np.mean(probe(Z) != origin) <= MAX_DENSITY:
+        return SparseBackend.of(profile, Z, origin)
+    return DenseBackend(profile, read_only(Z), origin)

@@ -1,0 +1,118 @@
+"""A kernel against fixed rows z[j], which are packed once and then score any number of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svdd.inputs.numbers import as_matrix
+from svdd.inputs.structure import as_csr
+from svdd.kernels.backends import Backend, DenseBackend
+from svdd.kernels.chooser import kernel_backend
+from svdd.kernels.kernel import Kernel
+from svdd.kernels.origins import squared_norms, subtract_row
+from svdd.runtime.arrays import Floats, Indices, Matrix
+
+DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The functions ``k(x, z[j])``."""
+
+    kernel: Kernel
+    vectors: Matrix  # the rows z[j]; none for a precomputed kernel
+    positions: Indices | None = None  # for a precomputed kernel, their columns in its input
+
+    @classmethod
+    def among(cls, kernel: Kernel, X: Matrix, rows: Indices) -> "Basis":
+        """A copy of some training rows."""
+        return cls(kernel, np.empty((0, 0)), rows) if kernel.precomputed else cls(kernel, X[rows])
+
+    @classmethod
+    def checked(cls, kernel: Kernel, vectors: Matrix, positions: Indices) -> "Basis":
+        """A basis from an estimator's attributes, which anyone may have changed."""
+        if kernel.precomputed:
+            return cls(kernel, np.empty((0, 0)), np.array(positions, np.intp).ravel())
+        if callable(kernel.function) or vectors.shape[0] == 0:
+            return cls(kernel, vectors)
+        if kernel.origin is not None and kernel.origin.shape[-1] != vectors.shape[-1]:
+            raise ValueError("The model is damaged: its support vectors lack some columns.")
+        return cls(
+            kernel, as_matrix(vectors if isinstance(vectors, np.ndarray) else as_csr(vectors))
+        )
+
+    def __len__(self) -> int:
+        return self.vectors.shape[0] if self.positions is None else len(self.positions)
+
+    @cached_property
+    def backend(self) -> Backend:
+        return kernel_backend(self.kernel, self.vectors)
+
+    @cached_property
+    def columns(self) -> Indices:
+        return np.arange(len(self)) if self.positions is None else self.positions
+
+    @property
+    def row_width(self) -> int:
+        """How many values a row takes while it is scored, even if it came sparse."""
+        return self.vectors.shape[1] if isinstance(self.backend, DenseBackend) else 1
+
+    def read(self, X: Matrix) -> tuple[object, Indices]:
+        """A table of ``X``, and all its rows."""
+        if self.positions is not None:
+            fits = self.positions.min(initial=0) >= 0 and self.positions.max(initial=0) < X.shape[1]
+        else:
+            fits = X.shape[1:] == self.vectors.shape[1:]
+        if not fits:
+            raise ValueError("The model is damaged: its support vectors do not match its columns.")
+        return self.backend.read(X), np.arange(X.shape[0])
+
+    def values(self, X: Matrix) -> Floats:
+        """``k(x, z[j])`` for each row ``x`` and each ``j``."""
+        return self.backend.block(*self.read(X), self._pack)
+
+    @cached_property
+    def _pack(self) -> object:
+        return self.backend.pack(self.columns)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The function ``sum_j weights[j] * k(x, z[j])``."""
+
+    basis: Basis
+    weights: Floats
+
+    def __post_init__(self) -> None:
+        if self.weights.shape != (len(self.basis),):
+            raise ValueError(
+                f"The model is damaged: it has {len(self.basis)} support vectors, but "
+                f"coefficients of shape {self.weights.shape}."
+            )
+
+    def sums(self, X: Matrix) -> Floats:
+        """Its value at each row."""
+        if len(self.weights) == 0:
+            return np.zeros(X.shape[0])
+        return self.basis.backend.product(*self.basis.read(X), self._pack)
+
+    @cached_property
+    def _pack(self) -> object:
+        return self.basis.backend.pack(self.basis.columns, np.asarray(self.weights, np.float64))
+
+
+def diagonal(kernel: Kernel, X: Matrix) -> Floats:
+    """``k(x, x)`` for each row."""
+    if kernel.radial:
+        return np.zeros(X.shape[0])
+    if kernel.precomputed:
+        return np.array(X.diagonal())
+    if callable(kernel.function):
+        tiles = (X[start : start + DIAGONAL_TILE] for start in range(0, X.shape[0], DIAGONAL_TILE))
+        return np.concatenate([Basis(kernel, rows).values(rows).diagonal() for rows in tiles])
+    norms = squared_norms(X if kernel.origin is None else subtract_row(X, kernel.origin))
+    if kernel.function == "linear":
+        return norms
+    # The other kernels see x . x alone, which is the product of these one-column rows with 1.
+    return Expansion(Basis(kernel, np.ones((1, 1))), np.ones(1)).sums(norms[:, None])

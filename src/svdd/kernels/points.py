@@ -1,0 +1,37 @@
+"""A point in feature space, such as a sphere's centre, and distances from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svdd.kernels.expansion import Expansion, diagonal
+from svdd.kernels.kernel import Kernel
+from svdd.runtime.arrays import Floats, Matrix
+
+
+@dataclass(frozen=True)
+class Point:
+    """``c = sum_j weights[j] * phi(z[j])``."""
+
+    expansion: Expansion
+    constant: float  # the part of the squared distance that is the same for every row
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.expansion.basis.kernel
+
+    @property
+    def horizon(self) -> float:
+        """The squared distance of a row that is infinitely far from the data."""
+        if not self.kernel.radial:
+            return np.inf
+        return self.constant + 2 * self.kernel.shift * float(self.expansion.weights.sum())
+
+    def squared_distances(self, X: Matrix) -> Floats:
+        """``k(x, x) - 2 <phi(x), c> + |c|**2``; infinite where the kernel overflows."""
+        sums = self.expansion.sums(X)
+        if self.kernel.radial:
+            return np.maximum(self.constant - 2 * sums, 0.0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            squares = diagonal(self.kernel, X) - 2 * sums + self.constant
+        return np.where(np.isfinite(squares), np.maximum(squares, 0.0), np.inf)

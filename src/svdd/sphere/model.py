@@ -1,0 +1,109 @@
+"""Everything that a sphere can say about new rows, however it was fitted."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from svdd.kernels import Basis, Point
+from svdd.kernels.logarithms import Mixture
+from svdd.runtime.arrays import Floats, Indices, Matrix, dense
+
+FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance
+
+
+@dataclass(frozen=True)
+class SphereModel:
+    centre: Point
+    squared_radius: float
+
+    @classmethod
+    def reaching(cls, centre: Point, squared_radius: float) -> Self:
+        """A sphere at least this large, whose radius squares to its own field exactly."""
+        radius = math.sqrt(max(squared_radius, 0.0))
+        if radius**2 < squared_radius:
+            radius = math.nextafter(radius, math.inf)
+        return cls(centre, radius**2)
+
+    @property
+    def basis(self) -> Basis:
+        return self.centre.expansion.basis
+
+    @property
+    def level(self) -> float:
+        """The value of a radial kernel's sum on the sphere."""
+        return (self.centre.horizon - self.squared_radius) / 2
+
+    @property
+    def damping(self) -> float:
+        """How much of the negative sum counts in `log_similarities`: a mass of 1 at most.
+
+        Large coefficients of both signs mostly cancel, and would otherwise hide what is left.
+        """
+        b = self.centre.expansion.weights
+        return 1.0 / max(1.0, -float(b[b < 0].sum()))
+
+    def squared_distances(self, X: Matrix) -> Floats:
+        return self.centre.squared_distances(X)
+
+    def scores(self, X: Matrix) -> Floats:
+        return -self.squared_distances(X)
+
+    def decisions(self, X: Matrix) -> Floats:
+        return self.squared_radius - self.squared_distances(X)
+
+    def labels(self, X: Matrix) -> Indices:
+        return np.where(self.squared_distances(X) <= self.squared_radius, 1, -1)
+
+    def log_similarities(self, X: Matrix) -> Floats:
+        """A score that is 0 on the sphere, and keeps far rows in order.
+
+        With P and N the kernel sums over the positive and the negative coefficients, a row is
+        inside when P - N >= level. The score is ``log(P / (level + N))``: it has the same sign,
+        exists where P - N is negative, and falls like ``-(distance / sigma)**2`` however far out
+        the row is. P and N are first moved towards the two signs of P - N by `damping`.
+        """
+        if not self.centre.kernel.radial:  # these distances do not level off
+            return self.decisions(X) / (self.squared_radius or 1.0)
+        surplus, kept = self.decisions(X) / 2, self.damping  # the surplus is P - N - level
+        log_N = np.full(len(surplus), -np.inf) if self._negative is None else self._negative.logs(X)
+        N, difference = np.exp(log_N), surplus + self.level
+        below = self.level + kept * N + (1 - kept) * np.maximum(-difference, 0)
+        is_far = difference + N < FAINT * self._positive.weights.sum()
+        scores = np.log1p(np.where(is_far, 0.0, surplus) / below)
+        if len(far := np.flatnonzero(is_far)):
+            log_P = self._positive.logs(X[far])
+            log_P += np.log(kept - (1 - kept) * np.expm1(np.minimum(log_N[far] - log_P, 0)))
+            scores[far] = log_P - np.log(below[far])
+        return scores
+
+    def residuals(self, X: Matrix) -> Floats:
+        """Each row less the kernel-weighted mean of the normal support vectors, over sigma."""
+        kernel = self.centre.kernel
+        if kernel.precomputed:
+            raise ValueError("Feature contributions need features, not metric='precomputed'.")
+        if kernel.radial:
+            means = self._positive.local_means(X)
+        else:
+            Z, b = self._part(+1)
+            means = (b / b.sum()) @ Z
+        return (dense(X) - means) * math.sqrt(kernel.gamma)
+
+    def contributions(self, X: Matrix) -> Floats:
+        return self.residuals(X) ** 2
+
+    def _part(self, sign: int) -> tuple[Matrix, Floats]:
+        expansion = self.centre.expansion
+        rows = np.flatnonzero(sign * expansion.weights > 0)
+        return expansion.basis.vectors[rows], np.abs(expansion.weights[rows])
+
+    @cached_property
+    def _positive(self) -> Mixture:
+        return Mixture(self.centre.kernel, *self._part(+1))
+
+    @cached_property
+    def _negative(self) -> Mixture | None:
+        Z, weights = self._part(-1)
+        return Mixture(self.centre.kernel, Z, weights) if len(weights) else None

@@ -1,0 +1,109 @@
+"""The parameters that describe a sphere, checked once."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from svdd.inputs.validation import check_number, check_option
+from svdd.kernels import RADIAL, KernelFunction
+from svdd.runtime.arrays import Seed
+from svdd.sphere.fitting import Costs
+
+SIGMA_RULES = ("auto", "scale", "median", "narrow")
+SIGMA_RANGE = 1e-120, 1e120  # 1 / sigma**2 stays finite and non-zero
+FEWEST_ERRORS = 1e-200  # fewer allowed errors than this are a hard margin
+
+# One value for both classes, or one for the targets and one for the outliers.
+PerClass: TypeAlias = float | tuple[float, float]
+
+
+@dataclass(frozen=True)
+class SphereParameters:
+    """`SVDD` documents each of them."""
+
+    frac_error: PerClass = 0.05
+    sigma: float | str = "auto"
+    frac_sv: float = 0.05
+    C: PerClass | None = None
+    kernel: str | KernelFunction = "rbf"
+    metric: str = "euclidean"
+    degree: int = 3
+    coef0: float = 1.0
+    sigma_bounds: tuple[float, float] | None = None
+    max_tuning_samples: int | None = 5000
+    random_state: Seed = 0
+
+    @classmethod
+    def of(cls, estimator: object) -> Self:
+        """Those that ``estimator`` has, with defaults for the rest."""
+        given = vars(estimator)
+        return cls(
+            **{field.name: given[field.name] for field in fields(cls) if field.name in given}
+        )
+
+    def __post_init__(self) -> None:
+        check_option("metric", self.metric, ("euclidean", "precomputed"))
+        for fraction in _pair("frac_error", self.frac_error):
+            check_number("frac_error", fraction, 0, 1, "[)")
+        check_number("frac_sv", self.frac_sv, 0, 1, "[]")
+        for cost in () if self.C is None else _pair("C", self.C):
+            check_number("C", cost, ends="(]")
+        if isinstance(self.sigma, str):
+            check_option("sigma", self.sigma, SIGMA_RULES, "a positive number")
+        else:
+            check_number("sigma", self.sigma, *SIGMA_RANGE)
+        if not callable(self.kernel):
+            also = "a callable (SVDD takes ready distances through metric='precomputed')"
+            check_option("kernel", self.kernel, (*RADIAL, "linear", "poly"), also)
+        if self.precomputed and self.kernel not in RADIAL:
+            raise ValueError("metric='precomputed' needs kernel='rbf' or kernel='laplacian'.")
+        if self.kernel == "poly":  # with a negative one there is no feature space, so no sphere
+            check_number("coef0", self.coef0, ends="[)")
+        if self.sigma_bounds is not None:
+            low, high = _pair("sigma_bounds", self.sigma_bounds)
+            check_number("sigma_bounds[0]", low, *SIGMA_RANGE)
+            check_number("sigma_bounds[1]", high, low, SIGMA_RANGE[1])
+        if self.max_tuning_samples is not None:
+            check_number("max_tuning_samples", self.max_tuning_samples, 1, integer=True)
+
+    @property
+    def precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
+    @property
+    def tunes_sigma(self) -> bool:
+        return self.sigma == "auto" and self.kernel in RADIAL
+
+    @property
+    def easing_advice(self) -> str:
+        """What makes an ill-conditioned problem easier."""
+        return "raise frac_error" if self.C is None else "lower C"
+
+    def costs(self, target_weight: float, outlier_weight: float) -> Costs:
+        """The bounds on the coefficients, for classes of these total weights."""
+        if target_weight == 0:
+            raise ValueError(
+                "Every row with a weight is labelled as outlier_label, but a sphere needs at "
+                "least one normal row."
+            )
+        if self.C is None:
+            fractions = _pair("frac_error", self.frac_error)
+            allowed = target_weight * fractions[0], outlier_weight * fractions[1]
+            target, outlier = (1 / float(n) if n > FEWEST_ERRORS else math.inf for n in allowed)
+            return Costs(target, outlier, float(fractions[0]))
+        target, outlier = map(float, _pair("C", self.C))
+        if target * target_weight < 1 - 1e-12:
+            raise ValueError(
+                f"C must be at least 1/{target_weight:g}, one over the number (or total weight) "
+                f"of targets, for their coefficients to sum to 1, but got {target:g}."
+            )
+        return Costs(target, outlier, None)
+
+
+def _pair(name: str, value: Any) -> tuple[float, float]:
+    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value, value]
+    if len(values) != 2:
+        raise ValueError(f"{name} takes two values at most, but got {value!r}.")
+    return values[0], values[1]

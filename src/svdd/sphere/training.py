@@ -1,0 +1,167 @@
+"""From rows and parameters to a sphere, sigma included."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from svdd.inputs.merging import MergedRows, merge_rows
+from svdd.kernels import Basis, Expansion, Gram, Kernel, Point
+from svdd.kernels.origins import typical_row
+from svdd.kernels.widths import median_distance, total_variance
+from svdd.qp import Outcome, Settings, check_size
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.runtime.progress import progress
+from svdd.sphere.fitting import (
+    Costs,
+    Guess,
+    SolvedSphere,
+    TrainingSet,
+    solve_sphere,
+    support_fraction,
+)
+from svdd.sphere.model import SphereModel
+from svdd.sphere.parameters import SphereParameters
+from svdd.sphere.tuning import SigmaSearch, tuning_sample
+
+NARROW = 0.35  # sigma="narrow", as a share of sigma="scale"
+N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
+# Tuning's default range. Beyond the top, a radial kernel is as good as linear.
+LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30  # in median distances
+
+
+class LabelledRows(NamedTuple):
+    X: Matrix
+    is_outlier: Mask
+    weights: Floats
+
+    @classmethod
+    def normal(cls, X: Matrix) -> "LabelledRows":
+        return cls(X, np.zeros(X.shape[0], bool), np.ones(X.shape[0]))
+
+
+class SphereStart(NamedTuple):
+    """What a fit on similar rows found."""
+
+    coefficients: Floats | None = None  # one for each of the new rows
+    sigma: float | None = None  # where tuning begins
+
+
+@dataclass(frozen=True)
+class SphereFit:
+    """A model, and the record of how it was found."""
+
+    model: SphereModel
+    support: Indices
+    sigma: float
+    support_fraction: float
+    errors: Floats  # the shares of targets rejected and of outliers accepted
+    tuning_results: dict[str, Floats] | None
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class ExactSphere:
+    """The solved problem on the distinct rows of ``X``."""
+
+    X: Matrix
+    merged: MergedRows
+    rows: TrainingSet
+    solved: SolvedSphere
+    sigma: float
+    search: SigmaSearch | None
+
+    def as_fit(self) -> SphereFit:
+        """The same sphere, in terms of the caller's rows."""
+        rows, solved, kernel = self.rows, self.solved, self.rows.gram.kernel
+        b, outcome = solved.solution.coefficients, solved.solution.outcome
+        support, _, shared_out = self.merged.share_out(b[None], solved.costs.bounds(rows))
+        basis = Basis.among(kernel, self.X, support)
+        constant = float(np.sum(b * (solved.solution.gradient + rows.gram.diagonal / 2)))
+        centre = Point(Expansion(basis, shared_out[0]), constant)
+        outside, is_outlier = solved.outside, rows.is_outlier
+        n_tuning_steps = self.search.n_iter if self.search else 0
+        return SphereFit(
+            SphereModel.reaching(centre, constant - 2 * solved.threshold),
+            support,
+            self.sigma,
+            support_fraction(rows, solved),
+            np.array([rows.share(outside, ~is_outlier), rows.share(~outside, is_outlier)]),
+            self.search.results() if self.search else None,
+            outcome._replace(n_iter=outcome.n_iter + n_tuning_steps),
+        )
+
+
+def train_sphere(
+    data: LabelledRows,
+    parameters: SphereParameters,
+    settings: Settings,
+    start: SphereStart | None = None,
+) -> SphereFit:
+    """The exact sphere around ``data``."""
+    return solve_exactly(data, parameters, settings, start).as_fit()
+
+
+def solve_exactly(
+    data: LabelledRows,
+    parameters: SphereParameters,
+    settings: Settings,
+    start: SphereStart | None = None,
+) -> ExactSphere:
+    """Merge the rows, choose sigma, and solve."""
+    X, start = data.X, start or SphereStart()
+    merged = merge_rows(X, data.is_outlier.astype(np.int8), data.weights)
+    is_outlier = merged.labels == 1
+    costs = parameters.costs(merged.weights[~is_outlier].sum(), merged.weights[is_outlier].sum())
+    _refuse_conflicts(merged, costs)
+    check_size(len(merged.index), settings.solver)
+
+    targets = X, merged.index[~is_outlier], merged.weights[~is_outlier], parameters.precomputed
+    if not isinstance(parameters.sigma, str):
+        sigma = float(parameters.sigma)
+    elif parameters.sigma == "median":
+        sigma = median_distance(*targets)
+    else:
+        sigma = math.sqrt(total_variance(*targets)) * (
+            NARROW if parameters.sigma == "narrow" else 1
+        )
+    origin = typical_row(X, targets[1]) if parameters.kernel == "linear" else None
+    shape = parameters.degree, parameters.coef0
+    kernel = Kernel(parameters.kernel, sigma**-2, *shape, origin, parameters.precomputed)
+    rows = TrainingSet(Gram.of(kernel, X, merged.index), merged.weights, is_outlier)
+
+    guess = None if start.coefficients is None else Guess(merged.add_up(start.coefficients))
+    search = None
+    if parameters.tunes_sigma:
+        median = median_distance(*targets, n_sampled=N_MEDIAN_ROWS)
+        bounds = parameters.sigma_bounds
+        if bounds is None:
+            bounds = LOWEST_SIGMA * median, HIGHEST_SIGMA * max(median, sigma)
+        phase = check_random_state(parameters.random_state).uniform()
+        sample = tuning_sample(rows, parameters.max_tuning_samples, phase)
+        goal = min(1.0, costs.rejected_share(rows) + parameters.frac_sv)
+        with progress("Tuning sigma", settings.verbose) as report:
+            search = SigmaSearch(sample, costs, goal, settings, report)
+            best = search.run(start.sigma or median, *bounds)
+        guess = best.guess if sample is rows else guess
+        sigma, rows = best.sigma, rows.with_sigma(best.sigma)
+
+    with progress("Fitting", settings.verbose) as report:
+        solved = solve_sphere(rows.cached(settings.cache_size), costs, settings, guess, report)
+    return ExactSphere(X, merged, rows, solved, sigma, search)
+
+
+def _refuse_conflicts(merged: MergedRows, costs: Costs) -> None:
+    if not (math.isinf(costs.target) and math.isinf(costs.outlier)):
+        return
+    targets, outliers = (np.flatnonzero(merged.labels == label) for label in (0, 1))
+    prints = merged.fingerprints
+    _, first, second = np.intersect1d(prints[targets], prints[outliers], return_indices=True)
+    if len(first):
+        raise ValueError(
+            f"Rows {merged.index[targets[first[0]]]} and {merged.index[outliers[second[0]]]} are "
+            "identical, but one is labelled a target and the other an outlier. A hard margin "
+            "cannot meet both: mend the conflicting labels, or allow errors with frac_error > 0."
+        )
