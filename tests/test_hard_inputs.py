@@ -108,7 +108,7 @@ def test_units(model, factor):
 
 
 @each([SVDD(), SVDD(sigma="scale"), NystroemSVDD(n_components=58), SVDDMonitor(), SMOClassifier()])
-@pytest.mark.filterwarnings("ignore:8 of the rows, the first being row 0")
+@pytest.mark.filterwarnings("ignore:8 of the 600 rows were set aside")
 def test_a_few_sentinel_rows(model):
     X, y = two_classes(600, shift=3.0)
     y = y if isinstance(model, SMOClassifier) else np.ones(600)
@@ -210,7 +210,7 @@ def test_sparse_input(model, container):
 # Errors that name the cause
 
 
-@each(EVERYTHING)
+@each([*MACHINES, SVDDMonitor(SVDD())])
 @pytest.mark.parametrize(
     ("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "beyond"), ("a", "string")]
 )

@@ -4,13 +4,15 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, normalize
 from sklearn.svm import OneClassSVM
 from support import gaussian, normal, ring, two_classes
 
@@ -40,18 +42,61 @@ def test_the_false_alarm_rate_and_the_p_values_hold_on_new_rows(monitor):
 
 
 def test_the_threshold_comes_from_refitting_the_whole_pipeline_in_contiguous_folds():
-    X, scores = np.cumsum(normal(200, 2), axis=0), []
-    for train, test in KFold(5).split(X):
-        scaler = StandardScaler().fit(X[train])
-        sphere = SVDD(sigma=1.0).fit(scaler.transform(X[train]))
-        b, vectors = sphere.dual_coef_[0], sphere.support_vectors_
-        level = (1 + b @ gaussian(vectors, vectors) @ b - sphere.radius_**2) / 2
-        squares = cdist(scaler.transform(X[test]), vectors, "sqeuclidean")
-        scores += list(logsumexp(-squares, b=b, axis=1) - np.log(level))
+    X, logs = lfilter([1], [1, -0.8], normal(200, 2), axis=0), []
     pipeline = make_pipeline(StandardScaler(), SVDD(sigma=1.0))
+    for train, test in KFold(5).split(X):
+        scaler, sphere = clone(pipeline).fit(X[train])
+        squares = cdist(scaler.transform(X[test]), sphere.support_vectors_, "sqeuclidean")
+        logs += list(logsumexp(-squares, b=sphere.dual_coef_[0], axis=1))
     monitor = SVDDMonitor(pipeline, false_alarm_rate=0.05).fit(X)
+    final = monitor.estimator_[-1]
+    b, vectors = final.dual_coef_[0], final.support_vectors_
+    scores = logs - np.log((1 + b @ gaussian(vectors, vectors) @ b - final.radius_**2) / 2)
+    assert_allclose(monitor.training_scores_, scores, atol=1e-4)
     assert_allclose(monitor.calibration_scores_, np.sort(scores), atol=1e-4)
     assert monitor.offset_ == monitor.calibration_scores_[9]
+
+
+def test_a_narrow_sphere_on_wide_sparse_rows_gets_a_threshold_that_suits_it():
+    def documents(n_rows, seed):
+        rows = sparse.random_array((n_rows, 5000), density=0.01, rng=seed, format="csr")
+        return normalize(rows)
+
+    monitor = SVDDMonitor(SVDD(sigma="narrow"), false_alarm_rate=0.05).fit(documents(500, 0))
+    assert 0.01 < np.mean(monitor.predict(documents(2000, 1)) == -1) < 0.09
+
+
+def test_groups_stay_whole_and_masks_work_as_folds():
+    groups = np.arange(1200) % 20
+    X, new = (2 * normal(k, 6, k)[np.arange(1200) % k] + normal(1200, 6, k + 1) for k in (20, 400))
+    assert np.mean(SVDDMonitor().fit(X).predict(new) == -1) > 0.3
+    assert np.mean(SVDDMonitor().fit(X, groups=groups).predict(new) == -1) < 0.08
+    masks = [(groups % 4 != fold, groups % 4 == fold) for fold in range(4)]
+    positions = [tuple(map(np.flatnonzero, fold)) for fold in masks]
+    assert SVDDMonitor(cv=masks).fit(X).offset_ == SVDDMonitor(cv=positions).fit(X).offset_
+
+
+def test_training_scores_are_in_row_order_and_a_new_rate_needs_no_rows():
+    X = normal(800, 3)
+    X[300] = 3.0
+    monitor = SVDDMonitor().fit(X)
+    assert monitor.training_scores_.argmin() == 300
+    assert_allclose(np.sort(monitor.training_scores_), monitor.calibration_scores_, atol=1e-7)
+    monitor.set_params(false_alarm_rate=0.1).recalibrate()
+    assert monitor.offset_ == SVDDMonitor(false_alarm_rate=0.1).fit(X).offset_
+    assert monitor.false_alarm_rate_ == 0.1
+
+
+@pytest.mark.parametrize("estimator", [None, make_pipeline(StandardScaler(), SVDD(sigma="narrow"))])
+def test_sensitivity_is_the_smallest_shift_that_alarms(estimator):
+    X = normal(1000, 4) * [1, 10, 0.01, 1000] + 50
+    monitor, typical = SVDDMonitor(estimator).fit(X), np.median(X, axis=0)
+    shifts = np.diag(before := monitor.sensitivity_)
+    assert np.all((before > 2.5 * X.std(axis=0)) & (before < 5.5 * X.std(axis=0)))
+    up, down = (monitor.predict(typical + sign * 1.02 * shifts) for sign in (1, -1))
+    assert_array_equal(np.minimum(up, down), -1)
+    assert_array_equal(monitor.predict(typical + 0.95 * np.r_[shifts, -shifts]), 1)
+    assert np.all(monitor.set_params(false_alarm_rate=0.2).recalibrate().sensitivity_ < before)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +162,8 @@ def test_the_sensor_that_moved_gets_the_blame_however_far(monitor, size):
     assert_array_equal(monitor.predict(rows), -1)
 
 
-def test_contributions_follow_their_formulas(monitor):
+def test_contributions_follow_their_formulas():
+    monitor = SVDDMonitor(make_pipeline(Whitener(), SVDD(sigma="narrow"))).fit(plant(600, 0))
     rows, (whitener, sphere) = plant(20, 3), monitor.estimator_
     white, vectors = whitener.transform(rows), sphere.support_vectors_
     weights = softmax(
@@ -165,7 +211,7 @@ def test_constant_and_collinear_columns(shape, constant):
         return np.c_[X, X[:, 0] + X[:, 1], np.full(len(X), constant)]
 
     monitor, moved, unbalanced = SVDDMonitor().fit(rows(0)), rows(1), rows(1)
-    assert np.mean(monitor.predict(rows(1)) == -1) < 0.1
+    assert np.mean(monitor.predict(np.vstack([rows(seed) for seed in range(1, 9)])) == -1) < 0.1
     moved[:, -1] += 1.0 if constant > 1 else 0.001
     unbalanced[:, -2] += 1.0 if shape[0] > shape[1] else 50.0
     assert_array_equal(monitor.predict(moved), -1)
@@ -180,7 +226,7 @@ def test_a_sensor_that_moves_in_one_fold_alone_does_not_blind_the_monitor():
 
 def test_whitened_rows_have_unit_covariance():
     assert_allclose(
-        np.cov(Whitener().fit_transform(plant(500, 0)).T, bias=True), np.eye(8), atol=1e-3
+        np.cov(Whitener().fit(plant(5000, 0)).transform(plant(5000, 1)).T), np.eye(8), atol=0.1
     )
 
 

@@ -2,28 +2,38 @@ import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
+import polars as pl
 import pytest
+import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import gaussian, normal, two_classes
 
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd.monitor.whitening import Whitener
 from svdd.onnx import to_onnx
+
+
+def load(exported):
+    return onnxruntime.InferenceSession(exported.SerializeToString())
 
 
 def run(model, X):
     exported = to_onnx(model, X[:1])
     onnx.checker.check_model(exported)
-    session = onnxruntime.InferenceSession(exported.SerializeToString())
-    inputs = {name: X[[name]].to_numpy() for name in X} if hasattr(X, "iloc") else {"X": X}
-    return session.run(["label", "scores"], inputs)
+    assert [output.name for output in exported.graph.output] == ["label", "scores"]
+    inputs = (
+        {name: X[[name]].to_numpy() for name in X.columns} if hasattr(X, "columns") else {"X": X}
+    )
+    return load(exported).run(["label", "scores"], inputs)
 
 
 def assert_same(model, X):
@@ -41,6 +51,7 @@ def assert_same(model, X):
         *(SVDD(kernel=kernel) for kernel in ("laplacian", "linear", "poly")),
         NystroemSVDD(n_components=12),
         SVDDMonitor(),
+        SVDDMonitor(make_pipeline(Whitener(), SVDD(sigma="narrow"))),
         SVDDMonitor(SVDD(sigma=1e4, outlier_label=None)),
         SVDDMonitor(SVDD(kernel="linear")),
         SVDDMonitor(SVDD(0.01, sigma=1.5)),
@@ -81,7 +92,7 @@ def test_float32_input_and_a_sparse_fit():
     assert_same(SVDD().fit(sparse.csr_array(X)), X)
 
 
-@pytest.mark.parametrize("model", [SVDD(), SVDDMonitor()])
+@pytest.mark.parametrize("model", [SVDD(), SVDDMonitor(SVDD())])
 def test_a_nan_row_is_never_called_normal(model):
     labels, _ = run(model.fit(normal(200, 2)), np.array([[0.0, 0.0], [np.nan, 0.0]]))
     assert labels.tolist() == [1, -1]
@@ -102,3 +113,99 @@ def test_refusals():
     wide = sparse.eye_array(200, 2**20, format="csr")
     with pytest.raises(ValueError, match="at most 134,217,728 values"):
         to_onnx(SVDD(sigma=1.0).fit(wide), wide)
+
+
+@pytest.mark.filterwarnings("ignore:.*were set aside")
+@pytest.mark.parametrize("n_features", [1, 2, 12])
+def test_the_default_monitor_with_gaps_codes_and_a_constant(n_features):
+    X = normal(900, 3) @ normal(3, n_features, 1) + 0.05 * normal(900, n_features, 2)
+    X = np.c_[X, np.full(900, 21.3), np.arange(900)]
+    X[:, :-1][np.random.default_rng(0).random((900, n_features + 1)) < 0.2] = np.nan
+    X[::7, 0], X[700], X[701, -2] = -200, np.nan, 21.4
+    monitor = SVDDMonitor(missing_values=-200).fit(X[:600])
+    for rows in X, X.astype(np.float32):
+        labels, scores = run(monitor, rows)
+        assert_array_equal(labels, monitor.predict(rows))
+        assert_allclose(scores, monitor.decision_function(rows), atol=1e-7, rtol=1e-8)
+    assert labels[[700, 701]].tolist() == [-1, -1]
+    assert np.mean(labels == -1) < 0.1
+
+
+def test_a_monitor_needs_no_input_for_its_times_and_refuses_modes():
+    X = pd.DataFrame(normal(200, 2), columns=["a", "b"])
+    X.insert(1, "time", pd.date_range("2020", periods=200))
+    monitor = SVDDMonitor().fit(X)
+    scores = load(to_onnx(monitor, X)).run(None, {name: X[[name]].to_numpy() for name in "ab"})[1]
+    assert_allclose(scores, monitor.decision_function(X), atol=1e-8)
+    X["shift"] = ["day", "night"] * 100
+    with pytest.raises(ValueError, match="are modes"):
+        to_onnx(SVDDMonitor().fit(X), X)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [0, 1, 2]])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_calibrated_probabilities(labels, dtype, ensemble):
+    X = normal(150, 3).astype(dtype)
+    y = np.array(labels)[(X + normal(150, 3, 1))[:, : len(labels)].argmax(axis=1)]
+    model = CalibratedClassifierCV(SMOClassifier(), ensemble=ensemble).fit(X, y)
+    predicted, chances = load(to_onnx(model, X, options={"zipmap": False})).run(None, {"X": X})
+    assert_allclose(chances, model.predict_proba(X), atol=1e-5 if dtype is np.float32 else 1e-10)
+    assert_array_equal(predicted, model.predict(X))
+    zipped = load(to_onnx(model, X)).run(None, {"X": X})[1]
+    assert_allclose([[row[label] for label in labels] for row in zipped], chances, atol=1e-6)
+
+
+def test_a_graph_that_would_disagree_is_refused():
+    X, y = two_classes()
+    isotonic = CalibratedClassifierCV(SMOClassifier(), method="isotonic").fit(X, y)
+    with pytest.raises(ValueError, match="disagrees|does not run"):
+        to_onnx(isotonic, X)
+
+
+def test_a_sample_with_the_wrong_columns_gets_the_error_of_predict():
+    X = pd.DataFrame(normal(100, 3), columns=["a", "b", "c"])
+    for sample in X[["c", "b", "a"]], X[["a", "b"]]:
+        with pytest.raises(ValueError, match="feature names should match"):
+            to_onnx(SVDD().fit(X), sample)
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        to_onnx(SVDD().fit(X.to_numpy()), X.to_numpy()[:, :2])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_scaler_keeps_the_digits_of_a_frame(frame):
+    X = frame(dict(zip("abc", (normal(300, 3) * [1, 0.01, 1] + [0, 1e6, 0]).T, strict=True)))
+    assert_same(make_pipeline(StandardScaler(), SVDD()).fit(X), X)
+    assert_same(SVDDMonitor(make_pipeline(StandardScaler(), SVDD())).fit(X), X)
+
+
+def test_text_and_integer_columns_through_an_encoder():
+    X = pd.DataFrame({"a": normal(200, 1)[:, 0], "mode": ["day", "night"] * 100})
+    columns = make_column_transformer((StandardScaler(), ["a"]), (OneHotEncoder(), ["mode"]))
+    assert_same(make_pipeline(columns, SVDD(sigma=1.0)).fit(X), X)
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [([0, 1, 2], ["0", "1", "2"]), (["label", "a b", "a_b"], ["label_", "a b", "a_b"])],
+)
+def test_any_column_names(columns, names):
+    X = pd.DataFrame(normal(200, 3) * [1, 2, 3], columns=columns)
+    selecting = make_pipeline(make_column_transformer((StandardScaler(), columns[::-1])), SVDD())
+    for model in SVDD().fit(X), selecting.fit(X):
+        inputs = {name: X[[column]].to_numpy() for name, column in zip(names, columns, strict=True)}
+        scores = load(to_onnx(model, X)).run(["label", "scores"], inputs)[1]
+        assert_allclose(scores, model.decision_function(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("opset", [13, 15, 18, None])
+@pytest.mark.parametrize(
+    "model", [SVDD(), SVDD(kernel="poly"), SVDDMonitor(), SMOClassifier()], ids=repr
+)
+def test_every_operator_set_plain_skl2onnx_and_batches_of_any_length(model, opset):
+    X = normal(200, 3)
+    model = clone(model).fit(X, X.argmax(axis=1) if isinstance(model, SMOClassifier) else None)
+    session = load(to_onnx(model, X, target_opset=opset) if opset else skl2onnx.to_onnx(model, X))
+    assert [len(result) for result in session.run(None, {"X": X[:0]})] == [0, 0]
+    new = normal(9000, 3, 1)
+    assert_allclose(session.run(None, {"X": new})[1], model.decision_function(new), atol=1e-8)

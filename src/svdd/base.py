@@ -23,7 +23,7 @@ from svdd.runtime.arrays import Data, Indices, Matrix, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Model = TypeVar("Model")
 # Models are kept beside their estimators, so that scoring changes no estimator and none is saved.
@@ -79,7 +79,13 @@ class Estimator(BaseEstimator, Generic[Model]):
                 f"This model was saved in format {version}, but this release of svdd reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade svdd to load it."
             )
+        if version < FORMAT_VERSION:  # parameters that came later get their defaults
+            state = {**vars(type(self)()), **self._migrate(state, version)}
         super().__setstate__(state)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """The fitted state of an earlier format, in today's."""
+        return state
 
 
 class KernelModel(Protocol):

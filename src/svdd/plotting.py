@@ -182,7 +182,7 @@ class ControlChartDisplay(_Display):
         abnormality = -np.asarray(estimator.score_samples(X))
         has_index = hasattr(X, "iloc") and X.index.dtype.kind in "Mfiu"
         index = X.index if has_index else np.arange(len(abnormality))
-        threshold = -pipelines.sphere_of(estimator).offset_
+        threshold = -pipelines.last_step(estimator).offset_
         return cls(abnormality=abnormality, threshold=threshold, index=index).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

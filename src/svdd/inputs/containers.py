@@ -1,5 +1,6 @@
 """Tell the containers of rows apart, and index them alike. Frames go through narwhals."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -49,6 +50,23 @@ def as_rows(X: Data | Rows) -> Rows:
 def native(X: Rows) -> Data:
     """The rows in the caller's own container."""
     return X.to_native() if isinstance(X, nw.DataFrame) else X
+
+
+def with_columns(X: Rows, columns: Mapping[int, np.ndarray | nw.Series[Any]]) -> Rows:
+    """A frame or dense array with the columns at some positions replaced."""
+    if not columns:
+        return X
+    if not isinstance(X, nw.DataFrame):
+        out = np.array(X, np.result_type(X, *map(np.asarray, columns.values())))
+        for position, values in columns.items():
+            out[:, position] = values
+        return out
+    names, library = X.columns, X.implementation
+    series = [
+        values if isinstance(values, nw.Series) else nw.new_series("new", values, backend=library)  # type: ignore[arg-type]
+        for values in columns.values()
+    ]
+    return X.with_columns([s.alias(names[i]) for i, s in zip(columns, series, strict=True)])
 
 
 def shaped_like(X: Data | Rows, values: np.ndarray) -> Results:

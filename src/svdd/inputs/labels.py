@@ -78,3 +78,15 @@ def find_classes(y: Column, weights: Floats) -> Classes:
         )
     codes = (np.cumsum(has_weight) - 1)[codes]
     return Classes(names[has_weight], codes, names[~has_weight].tolist())
+
+
+def find_groups(groups: Column, n_rows: int) -> Indices | None:
+    """A number for each row's group."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups).ravel()
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[
+        1
+    ]

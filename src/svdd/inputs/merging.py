@@ -9,9 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from svdd.inputs.structure import without_empty_columns
 from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
 from svdd.runtime.jit import compiled, subroutine
+
+LONGEST_DIRECTION = 2**16  # it repeats after this many columns
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,7 @@ class MergedRows:
 
 def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     """Drop the rows without weight, and merge those with equal values and labels."""
-    projections, fingerprints = np.zeros(len(weights)), np.zeros(len(weights), np.uint64)
-    X = without_empty_columns(X)
-    direction = _direction(X.shape[1])
-    if not isinstance(X, np.ndarray):
-        features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
-        _summarise_sparse(read_only(X.data), features, starts, direction, projections, fingerprints)
-    else:
-        _summarise_dense(read_only(X), direction, projections, fingerprints)
-
+    projections, fingerprints = _summarise(X)
     order = np.flatnonzero(weights)
     order = order[np.argsort(projections[order])]
     tied = np.flatnonzero(projections[order[1:]] == projections[order[:-1]])
@@ -94,6 +87,22 @@ def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     )
 
 
+def fingerprints(X: Matrix) -> Indices:
+    """A number for each row, which is equal for equal rows and all but never for others."""
+    return _summarise(X)[1].view(np.intp)
+
+
+def _summarise(X: Matrix) -> tuple[Floats, np.ndarray]:
+    projections, prints = np.zeros(X.shape[0]), np.zeros(X.shape[0], np.uint64)
+    direction = _direction(min(X.shape[1], LONGEST_DIRECTION))
+    if isinstance(X, np.ndarray):
+        _summarise_dense(read_only(X), direction, projections, prints)
+    else:
+        features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
+        _summarise_sparse(read_only(X.data), features, starts, direction, projections, prints)
+    return projections, prints
+
+
 @lru_cache(maxsize=1)
 def _direction(n_features: int) -> Floats:
     return np.random.default_rng(0).uniform(-1.0, 1.0, n_features)
@@ -113,7 +122,7 @@ def _summarise_dense(X: Floats, direction: Floats, projections: Floats, prints: 
     for i in range(X.shape[0]):
         projection, fingerprint = 0.0, np.uint64(0)
         for k in range(X.shape[1]):
-            projection += X[i, k] * direction[k]
+            projection += X[i, k] * direction[k % LONGEST_DIRECTION]
             fingerprint += _scramble(X[i, k], k)
         projections[i], prints[i] = projection, fingerprint
 
@@ -129,5 +138,5 @@ def _summarise_sparse(
 ) -> None:
     for i in range(len(projections)):
         for entry in range(starts[i], starts[i + 1]):
-            projections[i] += values[entry] * direction[features[entry]]
+            projections[i] += values[entry] * direction[features[entry] % LONGEST_DIRECTION]
             prints[i] += _scramble(values[entry], features[entry])

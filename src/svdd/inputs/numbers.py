@@ -53,8 +53,10 @@ def as_matrix(X: Rows) -> Matrix:
     return values
 
 
-def check_shape(X: np.ndarray | Matrix) -> None:
+def check_shape(X: Rows) -> None:
     """Refuse all but a real matrix with some rows and columns, in scikit-learn's own words."""
+    if isinstance(X, nw.DataFrame):
+        X = np.broadcast_to(0.0, X.shape)
     if X.ndim != 2 or 0 in X.shape or X.dtype.kind == "c" or isinstance(X, np.matrix):
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name="X")
 

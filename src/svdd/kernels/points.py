@@ -27,6 +27,11 @@ class Point:
             return np.inf
         return self.constant + 2 * self.kernel.shift * float(self.expansion.weights.sum())
 
+    def horizon_beyond(self, other: "Point") -> float:
+        """The difference of two horizons, without the cancellation of a very wide sigma."""
+        masses = self.expansion.weights.sum() - other.expansion.weights.sum()
+        return self.constant - other.constant + 2 * self.kernel.shift * round(float(masses), 12)
+
     def squared_distances(self, X: Matrix) -> Floats:
         """``k(x, x) - 2 <phi(x), c> + |c|**2``; infinite where the kernel overflows."""
         sums = self.expansion.sums(X)

@@ -1,58 +1,75 @@
-"""The monitor's scikit-learn interface."""
+"""The monitor for rows that are judged one by one."""
 
-import copy
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import OutlierMixin
-from sklearn.model_selection import KFold, check_cv
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, get_tags
 
-from svdd.base import Estimator
 from svdd.inputs.batches import map_rows
-from svdd.inputs.containers import as_rows, native, shaped_like
+from svdd.inputs.containers import DaskCollection, Rows, example_row, native, shaped_like
 from svdd.inputs.header import Header
-from svdd.inputs.labels import find_outliers
-from svdd.inputs.numbers import as_matrix, check_shape
+from svdd.inputs.labels import find_groups, find_outliers
 from svdd.inputs.validation import check_number
-from svdd.monitor import pipelines
-from svdd.monitor.contributions import column_contributions, reference_values
-from svdd.monitor.whitening import Whitener, column_deviations, rows_without_sentinels
-from svdd.runtime.arrays import Floats, Indices, Mask
-from svdd.sphere.detector import SphereDetector
-from svdd.sphere.exact import SVDD
-from svdd.sphere.scoring import detector_score
+from svdd.monitor import migration
+from svdd.monitor.columns import Columns, MissingValues, missing_codes
+from svdd.monitor.history import History, Splitting
+from svdd.monitor.interface import Monitor, checked_rows, refuse_sparse
+from svdd.monitor.model import MonitorModel
+from svdd.monitor.pipelines import PipelineScorer, check_template, last_step
+from svdd.monitor.scorer import ViewScorer
+from svdd.monitor.training import train_default, train_given
+from svdd.runtime.arrays import Column, Data, Floats, Results
+from svdd.runtime.plain import from_plain, to_plain
+from svdd.runtime.threads import threads
+from svdd.sphere.scoring import balanced_accuracy
+
+RowScorer: TypeAlias = ViewScorer | PipelineScorer
 
 
-class SVDDMonitor(OutlierMixin, Estimator):
+class SVDDMonitor(Monitor[RowScorer]):
     """An outlier detector that holds a chosen false-alarm rate, and says why it alarmed.
 
-    The threshold comes from out-of-fold scores, with the whole pipeline refitted in each fold.
+    It takes a table as it was exported, sets aside the rows that are not normal operation, and
+    sets its threshold on rows that the model has not seen.
 
     Parameters
     ----------
     estimator : SVDD, NystroemSVDD or a Pipeline that ends in one, optional
-        By default: standardise, whiten, and ``SVDD(sigma="narrow")``.
+        Replaces the default score, which watches each column's level and the relations between
+        columns. The pipeline gets the columns as they are, and must cope with gaps and text.
     false_alarm_rate : float, default=0.01
         The share of new normal rows that may raise an alarm.
-    cv : int, splitter or iterable of (train, test) indices, default=5
-        A number gives contiguous folds, which keep neighbours in time together.
+    cv : int, splitter or iterable of (train, test) indices or masks, default=5
+        A number gives contiguous folds, which keep neighbours in time, and ``groups``, together.
+    screen : bool, default=True
+        Whether to set aside codes, spikes and bad stretches. False trusts every row.
+    missing_values : number, str or a list of them, optional
+        Codes that mean missing, beside NaN and empty cells.
 
     Attributes
     ----------
-    estimator_ : SVDD, NystroemSVDD or Pipeline
-        The estimator, fitted on all rows.
+    set_aside_ : ndarray of bool, of shape (n_samples,)
+        The training rows that the monitor did not learn from, labelled outliers apart.
+    ignored_columns_ : list
+        The times, row counters and empty columns, which the default score does not watch.
+    sensitivity_ : ndarray of shape (n_features_in_,)
+        The smallest shift of a typical row that raises an alarm, in each column's own units. It is
+        NaN for a column that is not numeric, and is worked out on first use.
+    training_scores_ : ndarray of shape (n_samples,)
+        Each training row's score from a model that did not see it; NaN if there was none.
     calibration_scores_ : ndarray of shape (n_normal,)
-        The out-of-fold scores of the normal rows, or those given to `recalibrate`, sorted.
+        The scores of the normal rows that set the threshold, sorted.
     offset_ : float
         Rows that score below this raise an alarm.
     false_alarm_rate_ : float
         The rate that is held: ``false_alarm_rate``, or ``1 / (n_normal + 1)`` if that is larger.
+    estimator_ : SVDD, NystroemSVDD, Pipeline or None
+        The fitted ``estimator``, if one was given.
     n_features_in_ : int
         The number of columns seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -70,228 +87,189 @@ class SVDDMonitor(OutlierMixin, Estimator):
     """
 
     def __init__(
-        self, estimator: Any = None, *, false_alarm_rate: float = 0.01, cv: Any = 5
+        self,
+        estimator: BaseEstimator | None = None,
+        *,
+        false_alarm_rate: float = 0.01,
+        cv: Splitting = 5,
+        screen: bool = True,
+        missing_values: MissingValues = None,
     ) -> None:
         self.estimator = estimator
         self.false_alarm_rate = false_alarm_rate
         self.cv = cv
+        self.screen = screen
+        self.missing_values = missing_values
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Fit the estimator, and set the threshold.
+    def fit(self, X: Data, y: Column = None, groups: Column = None) -> Self:
+        """Screen the history, fit the score, and set the threshold.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or DataFrame of shape (n_samples, n_features)
             Rows from normal operation, in time order if they have one.
         y : array-like of shape (n_samples,), optional
-            Labelled outliers reach the sphere, but neither the preprocessing nor the threshold.
+            -1, or the estimator's ``outlier_label``, marks known outliers. They push the spheres
+            away, and have no say in the scales or the threshold.
         groups : array-like of shape (n_samples,), optional
-            Passed to the splitter.
+            Rows of one group, such as a machine or a batch, stay in one fold.
 
         Returns
         -------
         SVDDMonitor
             The fitted monitor.
         """
-        with self._all_or_nothing():
-            check_number("false_alarm_rate", self.false_alarm_rate, 0, 1)
-            X = self._validate(as_rows(X), reset=True)
-            model = self._template()
-            is_outlier = find_outliers(y, pipelines.sphere_of(model).outlier_label, X.shape[0])
-            normal, outliers = np.flatnonzero(~is_outlier), np.flatnonzero(is_outlier)
-            if len(normal) == 0:
-                raise ValueError(
-                    "Every row is labelled an outlier, but a monitor needs normal ones."
-                )
-            if self.estimator is None:
-                normal = _prepare_default(model[0], X, normal)
-
-            self.estimator_ = pipelines.fit_clone(model, X, normal, outliers)
-            scores = np.full(X.shape[0], np.nan)
-            for train, test in self._folds(X, groups, normal, is_outlier):
-                scores[test] = pipelines.log_similarity(
-                    pipelines.fit_clone(model, X, train, outliers), X[test]
-                )
-            has_steps = bool(pipelines.split(model)[0])
-            self._references = reference_values(native(X[normal])) if has_steps else None
-            self._calibrate(scores[~np.isnan(scores)])
+        template = self.estimator
+        label = -1 if template is None else check_template(template).outlier_label
+        if isinstance(self.cv, Integral):
+            check_number("cv", self.cv, 2, ends="[)", integer=True)
+        with self._fitting():
+            rows = checked_rows(None, X)
+            if template is None:
+                refuse_sparse(rows)
+            columns = self._learn_columns(rows, strict=template is None)
+            is_outlier = find_outliers(y, label, rows.shape[0])
+            history = History.of(rows, columns, is_outlier, trusting=not self.screen)
+            folds = history.folds(self.cv, find_groups(groups, rows.shape[0]))
+            if template is None and columns is not None:
+                fit = train_default(history, columns, folds)
+                self._scorer, self.ignored_columns_ = to_plain(fit.scorer), columns.ignored(rows)
+            else:
+                missing = missing_codes(self.missing_values)
+                fit = train_given(history, template, missing, folds)
+                assert isinstance(fit.scorer, PipelineScorer)
+                self._scorer, self.ignored_columns_ = to_plain([fit.scorer.examples, missing]), []
+            self.estimator_ = fit.estimator
+            self._publish_history(history, columns, fit.row_scores)
+            self._calibrate(fit.normal_scores)
         return self
 
-    def recalibrate(self, X_normal: Any) -> Self:
-        """Reset the threshold and the p-values on a new normal run, with no refit.
+    def recalibrate(self, X_normal: Data | None = None) -> Self:
+        """Reset the threshold and the p-values, with no refit.
 
         Parameters
         ----------
-        X_normal : array-like of shape (n_samples, n_features)
-            Normal rows that the monitor was not fitted on.
+        X_normal : array-like or DataFrame of shape (n_samples, n_features), optional
+            Normal rows that the monitor was not fitted on. They are screened as in `fit`. Without
+            them, a changed ``false_alarm_rate`` is applied to the scores that the monitor has.
 
         Returns
         -------
         SVDDMonitor
             The same monitor.
         """
-        with self._all_or_nothing():
-            check_number("false_alarm_rate", self.false_alarm_rate, 0, 1)
-            self._calibrate(np.asarray(self.score_samples(X_normal)))
+        self._recalibrate(
+            X_normal, lambda new: map_rows(self.model_.scorer.scores, new.X[new.normal])
+        )
         return self
 
-    def score_samples(self, X: Any) -> Any:
-        """Return the log of each row's kernel sum over the sphere's: the lower, the more abnormal.
+    def score_samples(self, X: Data) -> Results:
+        """Return each row's score: the lower, the more abnormal, however far out the row is.
 
-        It is 0 on the sphere, and keeps falling however far out a row is.
+        By default it is about 0 for a typical row, and -1 for one in a hundred. With an
+        ``estimator``, it is the log of the row's kernel sum over that on the sphere.
         """
-        return self._map_rows(SVDDMonitor._score_samples, X)
+        return self._map_rows(self.model_.scorer.scores, X)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Data) -> Results:
         """Return `score_samples` less ``offset_``: negative for an alarm."""
-        return self._map_rows(SVDDMonitor._decision_function, X)
+        return self._map_rows(self.model_.scorer.scores, X, self.model_.threshold.decisions)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Data) -> Results:
         """Return -1 for the rows that raise an alarm, and +1 for the rest."""
-        return self._map_rows(SVDDMonitor._predict, X)
+        return self._map_rows(self.model_.scorer.scores, X, self.model_.threshold.labels)
 
-    def fit_predict(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+    def fit_predict(self, X: Data, y: Column = None, **fit_params: Column) -> Results:
         """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
         return self.fit(X, y, **fit_params).predict(X)
 
-    def p_values(self, X: Any) -> Any:
+    def p_values(self, X: Data) -> Results:
         """Return the share of normal rows that score as low, counting the row itself as one.
 
         A row raises an alarm exactly when its p-value is at most ``false_alarm_rate_``.
         """
-        return self._map_rows(SVDDMonitor._p_values, X)
+        return self._map_rows(self.model_.scorer.scores, X, self.model_.threshold.p_values)
 
-    def feature_contributions(self, X: Any) -> Any:
+    def feature_contributions(self, X: Data) -> Results:
         """Return how much of each row's abnormality a change in each column alone could remove.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or DataFrame of shape (n_samples, n_features)
             Rows in the columns that `fit` was given.
 
         Returns
         -------
         ndarray or DataFrame of shape (n_samples, n_features)
-            Non-negative, in units of sigma squared. A DataFrame if ``X`` is one.
+            Non-negative amounts, not shares. A DataFrame if ``X`` is one.
         """
-        return shaped_like(X, self._map_rows(SVDDMonitor._feature_contributions, X))
+        return shaped_like(X, self._map_rows(self.model_.scorer.contributions, X))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: Column = None, sample_weight: Column = None) -> float:
         """Return the balanced accuracy, as `SVDD.score` does."""
-        self._check_fitted()
-        return detector_score(
-            self, X, y, sample_weight, pipelines.sphere_of(self.estimator_).outlier_label
-        )
+        rows, model = checked_rows(self._header, X), self.model_
 
-    def _template(self) -> Any:
-        if self.estimator is None:
-            return Pipeline([("whiten", Whitener()), ("svdd", SVDD(sigma="narrow"))])
-        sphere = pipelines.sphere_of(self.estimator)
-        if not isinstance(sphere, SphereDetector):
-            raise TypeError(
-                "estimator must be an SVDD or a NystroemSVDD, or a Pipeline that ends in one, "
-                f"but got {sphere!r}."
-            )
-        if get_tags(sphere).input_tags.pairwise:
-            raise ValueError("SVDDMonitor needs features, so metric='precomputed' cannot be used.")
-        return self.estimator
+        def reject_noisy(weights: Floats) -> np.ndarray:
+            with threads(None):
+                return model.scorer.noisy_scores(rows, weights) < model.threshold.offset
 
-    def _validate(self, X: Any, reset: bool) -> Any:
-        """Check the shape and the column names. The values are the pipeline's to judge."""
-        if hasattr(X, "ndim"):
-            check_shape(X)
-        if reset:
-            Header.of(type(self), X).publish(self)
-        self._header.check(X)
-        return X
+        labels = model.threshold.labels(map_rows(model.scorer.scores, rows))
+        return balanced_accuracy(labels, y, sample_weight, self.outlier_label, reject_noisy)
 
-    def _folds(
-        self, X: Any, groups: Any, normal: Indices, is_outlier: Mask
-    ) -> Iterator[tuple[Indices, Indices]]:
-        """The normal rows to fit on and to score, for each fold."""
-        if len(normal) == 1:
-            yield normal, normal
-        elif isinstance(self.cv, Integral):
-            for train, test in KFold(min(int(self.cv), len(normal))).split(normal):
-                yield normal[train], normal[test]
-        else:
-            for train, test in check_cv(self.cv).split(
-                native(X), np.where(is_outlier, -1, 1), groups
-            ):
-                train, test = np.intersect1d(train, normal), np.intersect1d(test, normal)
-                if len(train) and len(test):
-                    yield train, test
+    @property
+    def outlier_label(self) -> object:
+        """The value of ``y`` that marks outliers: the estimator's, or else -1."""
+        return -1 if self.estimator is None else last_step(self.estimator).outlier_label
 
-    def _calibrate(self, scores: Floats) -> None:
-        if len(scores) == 0:
-            raise ValueError("cv gave no fold with normal rows both to fit on and to score.")
-        # Repeated rows on the sphere tie up to the solver's tolerance; none of them should alarm.
-        sphere = pipelines.sphere_of(self.estimator_)
-        slack = min(10 * sphere.tol, 1e-3) * min(sphere.radius_**2, 1.0)
-        self.calibration_scores_ = np.sort(scores) - slack
-        attainable = np.arange(1, len(scores) + 1) / (len(scores) + 1)
-        self.false_alarm_rate_ = max(float(self.false_alarm_rate), float(attainable[0]))
-        rank = np.searchsorted(attainable, self.false_alarm_rate_, side="right")
-        self.offset_ = float(self.calibration_scores_[rank - 1])
-        if self.false_alarm_rate_ > self.false_alarm_rate:
-            warnings.warn(
-                f"{len(scores)} normal rows can hold a false-alarm rate of "
-                f"{self.false_alarm_rate_:.3g} at best, so the monitor uses that. For "
-                f"false_alarm_rate={self.false_alarm_rate:g}, give it at least "
-                f"{int(np.ceil(1 / self.false_alarm_rate)) - 1} rows.",
-                UserWarning,
-                stacklevel=3,
-            )
+    def _learn_columns(self, X: Rows, strict: bool) -> Columns | None:
+        return None if sparse.issparse(X) else Columns.learn(X, self.missing_values, strict)
 
-    def _map_rows(self, method: Any, X: Any) -> Any:
-        self._check_fitted()
-        return map_rows(partial(method, copy.copy(self)), X)
+    def _columns_of(self, X: Rows) -> Columns | None:
+        if self.estimator_ is None:
+            refuse_sparse(X)
+            return super()._columns_of(X)
+        return self._learn_columns(X, strict=False)
 
-    def _score_samples(self, X: Any) -> Floats:
-        return pipelines.log_similarity(self.estimator_, self._validate(X, reset=False))
+    def _build_model(self) -> MonitorModel[RowScorer]:
+        scorer = from_plain(self._scorer)
+        if self.estimator_ is not None:
+            scorer = PipelineScorer.of(self.estimator_, *scorer)
+        return MonitorModel(scorer, self._threshold)
 
-    def _decision_function(self, X: Any) -> Floats:
-        return self._score_samples(X) - self.offset_
+    def _map_rows(
+        self,
+        score: Callable[[Rows], Floats],
+        X: Data,
+        finish: Callable[[Floats], np.ndarray] = np.asarray,
+    ) -> Results:
+        scorer = self.model_.scorer
 
-    def _predict(self, X: Any) -> Indices:
-        return np.where(self._score_samples(X) >= self.offset_, 1, -1)
+        def example(lazy: DaskCollection) -> Data:
+            """A row that even an encoder of categories accepts, if the columns are the right ones."""
+            row = checked_rows(self._header, example_row(lazy))
+            return native(scorer.example() if isinstance(scorer, PipelineScorer) else row)
 
-    def _p_values(self, X: Any) -> Floats:
-        as_low = np.searchsorted(self.calibration_scores_, self._score_samples(X), side="right")
-        return (1 + as_low) / (1 + len(self.calibration_scores_))
+        function = partial(_check_and_score, self._header, score, finish, self.estimator_ is None)
+        return map_rows(function, X, example=example)
 
-    def _feature_contributions(self, X: Any) -> Floats:
-        X, model = self._validate(X, reset=False), self.estimator_
-        residuals = pipelines.residuals(model, X)
-        if self._references is None:
-            return residuals**2
-        preprocess = partial(pipelines.preprocess, model)
-        return column_contributions(native(X), preprocess, residuals, self._references)
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return migration.from_format_1(state) if version == 1 else state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self.estimator is not None:
-            tags.input_tags.sparse = get_tags(self.estimator).input_tags.sparse
+            given = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = given.sparse, given.allow_nan
         return tags
 
 
-def _prepare_default(whitener: Whitener, X: Any, normal: Indices) -> Indices:
-    """Guard against two things that would drag the threshold so low that nothing raised an alarm.
-
-    Rows with sentinel values are dropped from ``normal``. A sensor that moves in one fold alone
-    gets a unit, so that it does not score as a broken one there.
-    """
-    Whitener().fit(native(X[:1]))
-    values = as_matrix(X[normal])
-    kept = rows_without_sentinels(values)
-    if len(kept) < len(normal):
-        dropped = np.delete(normal, kept)
-        warnings.warn(
-            f"{len(dropped)} of the rows, the first being row {dropped[0]}, hold values so extreme "
-            "that they look like codes for missing data. The monitor learns without them, and will "
-            "alarm on such rows. If they are normal, transform their columns, such as by a log.",
-            UserWarning,
-            stacklevel=3,
-        )
-    whitener.constant_scale = column_deviations(values, kept)[1]
-    return normal[kept]
+def _check_and_score(
+    header: Header,
+    score: Callable[[Rows], Floats],
+    finish: Callable[[Floats], np.ndarray],
+    needs_dense: bool,
+    X: Rows,
+) -> np.ndarray:
+    if needs_dense:
+        refuse_sparse(X)
+    return finish(score(checked_rows(header, X)))

@@ -1,37 +1,46 @@
 """Export to ONNX. Needs the extra ``onnx``; importing this registers the skl2onnx converters."""
 
-from typing import Any
-
-import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from svdd.inputs.containers import as_rows, native
+from svdd.runtime.arrays import Data, dense
 
 try:
     import skl2onnx
+    from onnx import ModelProto
+
+    from svdd.onnx.checking import N_ROWS, check_export
 except ImportError as error:
     raise ImportError(
-        f"svdd.onnx needs a working skl2onnx ({error}). svdd's extra 'onnx' installs one, with a "
-        "scikit-learn that suits it."
+        f"svdd.onnx needs a working skl2onnx and onnxruntime ({error}). svdd's extra 'onnx' "
+        "installs them, with a scikit-learn that suits them."
     ) from error
 
-from svdd.onnx.converters import register
+from svdd.onnx.converters import refuse_unexportable, register
+from svdd.onnx.interface import Inputs, round_for_zipmap
 
 __all__ = ["to_onnx"]
 
 register()
 
 
-def to_onnx(model: Any, X_sample: Any, *, target_opset: int = 17, **options: Any) -> Any:
+def to_onnx(
+    model: BaseEstimator, X_sample: Data, *, target_opset: int = 17, **options: object
+) -> ModelProto:
     """Convert a fitted estimator, or a pipeline that ends in one.
 
     The outputs are ``label``, as from ``predict``, and ``scores``, as from ``decision_function``.
+    The graph is run on the sample, and on rows near it, and is refused if it disagrees.
 
     Parameters
     ----------
-    model : SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor or Pipeline
-        With a built-in kernel, fitted on features.
-    X_sample : array-like of shape (n_samples, n_features)
-        Sets the inputs. An array gives one, ``X``: float32 if the array is, else float64. A pandas
-        DataFrame gives one for each column, of shape (n_samples, 1).
+    model : estimator or Pipeline
+        Any of this package's estimators but `SeriesMonitor`, with a built-in kernel.
+    X_sample : array-like or DataFrame of shape (n_samples, n_features)
+        Rows that the model accepts. They set the inputs. An array gives one, ``X``: float32 if the
+        array is, else float64. A frame gives one for each column, of shape (n_samples, 1), with the
+        column's type and its name as text. A name that an output has gets an underscore added.
     target_opset : int, default=17
         The ONNX operator set; at least 13.
     **options
@@ -42,8 +51,14 @@ def to_onnx(model: Any, X_sample: Any, *, target_opset: int = 17, **options: Any
     onnx.ModelProto
         Its ``SerializeToString()`` is what a runtime loads.
     """
-    if not hasattr(X_sample, "iloc"):
-        X_sample = X_sample.tocsr()[:1].toarray() if sparse.issparse(X_sample) else X_sample
-        X_sample = np.asarray(X_sample)[:1]
-        X_sample = X_sample if X_sample.dtype == np.float32 else X_sample.astype(np.float64)
-    return skl2onnx.to_onnx(model, X_sample, target_opset=target_opset, **options)
+    refuse_unexportable(model)
+    sample = as_rows(X_sample)[:N_ROWS]
+    sample = dense(sample[:1]) if sparse.issparse(sample) else sample
+    getattr(model, "predict" if hasattr(model, "predict") else "transform")(native(sample))
+    inputs = Inputs.of(model, sample)
+    types = inputs.initial_types(sample)
+    exported = skl2onnx.to_onnx(model, initial_types=types, target_opset=target_opset, **options)
+    round_for_zipmap(exported.graph)
+    inputs.attach(exported, sample)
+    check_export(exported, model, inputs, sample)
+    return exported

@@ -1,118 +1,151 @@
-"""Register the estimators with skl2onnx.
-
-Each becomes one Scan over the rows. Memory then does not grow with the batch, and distances can
-come from direct differences, as they do in the library. The arithmetic is always float64.
-"""
-
-from typing import Any
+"""Register the estimators with skl2onnx. Their arithmetic is always float64."""
 
 import numpy as np
 from onnx import TensorProto, helper
 from skl2onnx import get_model_alias, update_registered_converter
-from skl2onnx._parse import parse_sklearn
+from skl2onnx._parse import _parse_sklearn as parse_sklearn  # its public twin adds outputs
 from skl2onnx.common import data_types
+from skl2onnx.common._container import ModelComponentContainer
+from skl2onnx.common._topology import Operator, Scope, Variable
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from svdd.base import KernelMachine
 from svdd.classifier.estimator import SMOClassifier
-from svdd.monitor import pipelines
+from svdd.classifier.model import PairwiseModel
 from svdd.monitor.estimator import SVDDMonitor
-from svdd.monitor.whitening import Whitener
+from svdd.monitor.model import MonitorModel
+from svdd.monitor.pipelines import PipelineScorer, last_step
+from svdd.monitor.whitening import Whitener, Whitening
 from svdd.nystroem.estimator import NystroemSVDD
 from svdd.onnx import formulas
-from svdd.onnx.graph import Graph
+from svdd.onnx.graph import Graph, Tensor
+from svdd.onnx.kernels import Vectors
+from svdd.onnx.monitors import monitor_scores
 from svdd.sphere.exact import SVDD
+from svdd.sphere.model import SphereModel
 
-OPSET = 13  # the oldest in which ReduceSum takes its axes as an input
-FORMULAS: dict[type, Any] = {
-    SVDD: formulas.sphere,
-    NystroemSVDD: formulas.sphere,
-    SVDDMonitor: formulas.monitor,
-    SMOClassifier: formulas.classifier,
-    Whitener: formulas.whitener,
-}
+OLDEST_OPSET = 13  # the first in which ReduceSum takes its axes as an input
+DETECTORS, CLASSIFIERS = (SVDD, NystroemSVDD, SVDDMonitor), (SMOClassifier,)
 LABEL_TYPES = {
-    "b": (data_types.BooleanTensorType, TensorProto.BOOL),
-    "i": (data_types.Int64TensorType, TensorProto.INT64),
-    "u": (data_types.Int64TensorType, TensorProto.INT64),
-    "f": (data_types.DoubleTensorType, TensorProto.DOUBLE),
-    "U": (data_types.StringTensorType, TensorProto.STRING),
+    "b": data_types.BooleanTensorType,
+    "i": data_types.Int64TensorType,
+    "f": data_types.DoubleTensorType,
+    "U": data_types.StringTensorType,
 }
 
 
 def register() -> None:
-    for kind in FORMULAS:
-        # skl2onnx sets zipmap, an option for probabilities, on any classifier in a pipeline.
-        options = {"zipmap": [True, False]} if kind is SMOClassifier else None
+    for kind in (*DETECTORS, *CLASSIFIERS, Whitener):
+        # skl2onnx sets zipmap on any classifier in a pipeline, and raw_scores on a calibrated one.
+        options = (
+            dict.fromkeys(["zipmap", "raw_scores"], (True, False)) if kind in CLASSIFIERS else None
+        )
         alias = f"Svdd{kind.__name__}"
         update_registered_converter(kind, alias, _shapes, _convert, parser=_parse, options=options)
 
 
-def _classes(model: Any) -> np.ndarray:
-    return np.array(model.classes_.tolist() if isinstance(model, SMOClassifier) else [0])
-
-
-def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
+def refuse_unexportable(model: BaseEstimator) -> None:
+    """Give the reason before any work is done."""
     check_is_fitted(model)
-    if isinstance(model, SVDDMonitor):
-        for step in pipelines.split(model.estimator_)[0]:
+    last = last_step(model)
+    if isinstance(last, KernelMachine):
+        Vectors.of(last.model_.basis)
+
+
+def _classes(estimator: BaseEstimator) -> np.ndarray:
+    return np.array(estimator.classes_.tolist() if isinstance(estimator, CLASSIFIERS) else [-1, 1])
+
+
+def _parse(
+    scope: Scope, estimator: BaseEstimator, inputs: list[Variable], custom_parsers: None = None
+) -> list[Variable]:
+    check_is_fitted(estimator)
+    model = estimator.model_
+    if isinstance(model, MonitorModel) and isinstance(model.scorer, PipelineScorer):
+        if model.scorer.missing:
+            raise ValueError(
+                "A monitor with both an estimator and missing_values cannot be exported. Let the "
+                "pipeline's imputer take the codes."
+            )
+        for step in model.scorer.steps:
+            step = step.estimator if isinstance(step, FrozenEstimator) else step
             inputs = parse_sklearn(scope, step, inputs, custom_parsers=custom_parsers)
-    operator = scope.declare_local_operator(get_model_alias(type(model)), model)
+    operator = scope.declare_local_operator(get_model_alias(type(estimator)), estimator)
     operator.inputs = inputs
-    if isinstance(model, Whitener):
-        operator.outputs.append(
-            scope.declare_local_variable("white", data_types.DoubleTensorType())
-        )
-    else:
-        label_type = LABEL_TYPES[_classes(model).dtype.kind][0]
-        operator.outputs.append(scope.declare_local_variable("label", label_type()))
-        operator.outputs.append(
-            scope.declare_local_variable("scores", data_types.DoubleTensorType())
-        )
+    for name in ["white"] if isinstance(model, Whitening) else ["label", "scores"]:
+        operator.outputs.append(scope.declare_local_variable(name, data_types.DoubleTensorType()))
     return operator.outputs
 
 
-def _shapes(operator: Any) -> None:
-    model, n_classes = operator.raw_operator, len(_classes(operator.raw_operator))
-    for output in operator.outputs:
-        output.type.shape = [None]
-    if isinstance(model, Whitener):
-        operator.outputs[0].type.shape = [None, model.n_features_in_]
-    elif n_classes > 2:
-        is_ovo = model.decision_function_shape == "ovo"
-        operator.outputs[1].type.shape = [None, len(model.intercept_) if is_ovo else n_classes]
-
-
-def _convert(scope: Any, operator: Any, container: Any) -> None:
-    model, name = operator.raw_operator, scope.get_unique_variable_name
-
-    def add(kind: str, inputs: list[str], outputs: list[str], **attributes: Any) -> str:
-        node = scope.get_unique_operator_name(kind)
-        container.add_node(kind, inputs, outputs, op_version=OPSET, name=node, **attributes)
-        return outputs[0]
-
-    columns = [
-        add("Cast", [part.full_name], [name("part")], to=TensorProto.DOUBLE)
-        for part in operator.inputs
-    ]
-    X = add("Concat", columns, [name("rows")], axis=1)
-    core = pipelines.sphere_of(model.estimator_) if isinstance(model, SVDDMonitor) else model
-    graph, outputs = Graph(name("svdd"), core.n_features_in_), list(operator.output_full_names)
-    results = FORMULAS[type(model)](model, graph.row)
-    if isinstance(model, Whitener):
-        body = graph.build([(results, TensorProto.DOUBLE)])
+def _shapes(operator: Operator) -> None:
+    estimator, outputs = operator.raw_operator, operator.outputs
+    if isinstance(estimator, Whitener):
+        outputs[0].type.shape = [None, estimator.n_features_in_]
+        return
+    classes = _classes(estimator)
+    outputs[0].set_type(LABEL_TYPES[classes.dtype.kind]([None]))
+    if len(classes) > 2:
+        is_ovo = estimator.decision_function_shape == "ovo"
+        outputs[1].type.shape = [None, len(estimator.intercept_) if is_ovo else len(classes)]
     else:
-        label, scores = results
-        if isinstance(model, SMOClassifier):
-            classes = _classes(model)
-            kind = LABEL_TYPES[classes.dtype.kind][1]
-            values: list[Any] = [c.encode() if isinstance(c, str) else c for c in classes.tolist()]
-            table = helper.make_tensor("classes", kind, classes.shape, values)
-            positions = name("position")
-            add(
-                "Gather",
-                [add("Constant", [], [name("classes")], value=table), positions],
-                outputs[:1],
-            )
-            outputs[0] = positions
-        body = graph.build([(label, TensorProto.INT64), (scores, TensorProto.DOUBLE)])
-    add("Scan", [X], outputs, body=body, num_scan_inputs=1)
+        outputs[1].type.shape = [None, 2] if _is_calibrated(operator) else [None]
+
+
+def _is_calibrated(operator: Operator) -> bool:
+    """A calibrator wants a score for each of two classes."""
+    options = operator.scope_inst.options or {}
+    return bool(options.get(id(operator.raw_operator), {}).get("raw_scores"))
+
+
+def _convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
+    if container.target_opset < OLDEST_OPSET:
+        raise ValueError(f"target_opset must be at least {OLDEST_OPSET}.")
+    estimator, graph = (
+        operator.raw_operator,
+        Graph(scope.get_unique_variable_name("svdd"), container.target_opset),
+    )
+    first, *others = (Tensor(graph, part.full_name).cast() for part in operator.inputs)
+    x, model = first.beside(*others), estimator.model_
+    if isinstance(model, Whitening):
+        results = [formulas.whiten(model, x)]
+    elif isinstance(model, PairwiseModel):
+        results = _classify(estimator, model, x, _is_calibrated(operator))
+    else:
+        decisions = _detect(model, x).then("Squeeze", [1])
+        is_inside = (decisions > 0.0).then("Or", decisions.then("Equal", 0.0))  # never for NaN
+        results = [is_inside.where(1, -1), decisions]
+    if isinstance(operator.outputs[-1].type, data_types.FloatTensorType):
+        results[-1] = results[-1].cast(TensorProto.FLOAT)
+    for result, output in zip(results, operator.outputs, strict=True):
+        result.then("Identity")
+        graph.nodes[-1].output[0] = output.full_name
+    for node in graph.nodes:
+        attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+        ends = list(node.input), list(node.output)
+        container.add_node(
+            node.op_type, *ends, op_version=graph.opset, name=node.name, **attributes
+        )
+
+
+def _detect(model: SphereModel | MonitorModel, x: Tensor) -> Tensor:
+    if isinstance(model, SphereModel):
+        return formulas.sphere_decisions(model, x)
+    if isinstance(model.scorer, PipelineScorer):  # ``x`` is already preprocessed
+        return formulas.log_similarities(model.scorer.sphere, x) - model.threshold.offset
+    return monitor_scores(model.scorer, x) - model.threshold.offset
+
+
+def _classify(
+    estimator: BaseEstimator, model: PairwiseModel, x: Tensor, is_calibrated: bool
+) -> list[Tensor]:
+    scores = formulas.pair_decisions(model, x)
+    if model.n_classes == 2:
+        winners = (scores < 0.0).where(0, 1).then("Squeeze", [1])
+        scores = (0.0 - scores).beside(scores) if is_calibrated else scores.then("Squeeze", [1])
+    else:
+        votes, by_class = formulas.class_scores(scores, model.n_classes)
+        winners = (by_class if estimator.break_ties else votes).then("ArgMax", axis=1, keepdims=0)
+        scores = scores if estimator.decision_function_shape == "ovo" else by_class
+    return [x.graph.apply("Gather", _classes(estimator), winners), scores]

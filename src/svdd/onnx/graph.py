@@ -1,40 +1,66 @@
-"""Write an ONNX graph as ordinary arithmetic on tensors."""
+"""Write an ONNX graph as ordinary arithmetic on tensors, which hold one row for each input row."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import GraphProto, TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+Operand: TypeAlias = "Tensor | ArrayLike"
+DOUBLE, INT64, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
+AXES_AS_INPUT = 18  # the operator set from which every reduction takes its axes as an input
 
 
 class Graph:
-    """The nodes that act on one row, which is `row`. Names start with ``prefix``."""
+    """A list of nodes, whose names start with ``prefix``."""
 
-    def __init__(self, prefix: str, n_features: int) -> None:
-        self.prefix, self.n_features = prefix, n_features
-        self.nodes: list[Any] = []
-        self.row = Tensor(self, f"{prefix}_row")
+    def __init__(self, prefix: str, opset: int) -> None:
+        self.prefix, self.opset = prefix, opset
+        self.nodes: list[NodeProto] = []
 
-    def apply(self, operator: str, *inputs: Any, **attributes: Any) -> "Tensor":
+    def add(
+        self, operator: str, inputs: Sequence[Operand], n_outputs: int, **attributes: Any
+    ) -> list["Tensor"]:
         """Add a node. Inputs that are not tensors become constants."""
         names = [self.tensor(value).name for value in inputs]
         name = f"{self.prefix}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], name, **attributes))
-        return Tensor(self, name)
+        outputs = [f"{name}_out{i}" for i in range(n_outputs)]
+        self.nodes.append(helper.make_node(operator, names, outputs, name, **attributes))
+        return [Tensor(self, output) for output in outputs]
 
-    def tensor(self, value: Any) -> "Tensor":
+    def apply(self, operator: str, *inputs: Operand, **attributes: Any) -> "Tensor":
+        return self.add(operator, inputs, 1, **attributes)[0]
+
+    def tensor(self, value: Operand) -> "Tensor":
         if isinstance(value, Tensor):
             return value
         return self.apply("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
-    def build(self, outputs: list[tuple["Tensor", int]]) -> GraphProto:
-        """The finished graph, with these outputs of these ONNX types."""
-        row = helper.make_tensor_value_info(self.row.name, TensorProto.DOUBLE, [self.n_features])
-        results = [helper.make_tensor_value_info(out.name, kind, None) for out, kind in outputs]
-        return helper.make_graph(self.nodes, self.prefix, [row], results)
+    def body(
+        self,
+        function: Callable[..., Sequence["Tensor"]],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+    ) -> GraphProto:
+        """``function`` as the body of a Scan or Loop, with inputs and outputs of these types."""
+        inner = Graph(f"{self.prefix}_body{len(self.nodes)}", self.opset)
+        arguments = [Tensor(inner, f"{inner.prefix}_in{i}") for i in range(len(inputs))]
+        results = [result.then("Identity") for result in function(*arguments)]
+        ins, outs = (
+            [_described(tensor, kind) for tensor, kind in zip(tensors, kinds, strict=True)]
+            for tensors, kinds in ((arguments, inputs), (results, outputs))
+        )
+        return helper.make_graph(inner.nodes, inner.prefix, ins, outs)
 
 
-def _binary(operator: str, reflected: bool = False) -> Any:
-    def method(self: "Tensor", other: Any) -> "Tensor":
+def _described(tensor: "Tensor", kind: int) -> ValueInfoProto:
+    """In a body, numbers come as matrices, and counts and conditions as scalars."""
+    return helper.make_tensor_value_info(tensor.name, kind, [None, None] if kind == DOUBLE else [])
+
+
+def _binary(operator: str, reflected: bool = False) -> Callable[["Tensor", Operand], "Tensor"]:
+    def method(self: "Tensor", other: Operand) -> "Tensor":
         return self.graph.apply(operator, *((other, self) if reflected else (self, other)))
 
     return method
@@ -51,25 +77,39 @@ class Tensor:
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reflected=True)
     __truediv__ = _binary("Div")
     __lt__, __gt__ = _binary("Less"), _binary("Greater")
-    __getitem__ = _binary("Gather")
+    # Runtimes fold a scalar factor next to a MatMul into it at single precision, so put none there.
+    __matmul__ = _binary("MatMul")
 
-    def then(self, operator: str, *inputs: Any, **attributes: Any) -> "Tensor":
+    def then(self, operator: str, *inputs: Operand, **attributes: Any) -> "Tensor":
         return self.graph.apply(operator, self, *inputs, **attributes)
 
-    def sum(self) -> "Tensor":
-        """Along the last axis."""
-        return self.then("ReduceSum", [-1], keepdims=0)
+    def columns(self, positions: ArrayLike) -> "Tensor":
+        return self.then("Gather", np.asarray(positions, np.int64), axis=1)
 
-    def dot(self, rows: np.ndarray) -> "Tensor":
-        """``rows @ self``. Runtimes fold constants into a MatMul at single precision."""
-        return (self * rows).sum()
+    def beside(self, *others: "Tensor") -> "Tensor":
+        return self.then("Concat", *others, axis=1) if others else self
 
-    def where(self, chosen: Any, otherwise: Any) -> "Tensor":
+    def dot(self, weights: np.ndarray) -> "Tensor":
+        """Each row's weighted sum, as a column."""
+        return self @ weights[:, None]
+
+    def reduce(self, kind: str, axis: int = -1, keep: bool = True) -> "Tensor":
+        if kind == "Sum" or self.graph.opset >= AXES_AS_INPUT:
+            return self.then(f"Reduce{kind}", [axis], keepdims=int(keep))
+        return self.then(f"Reduce{kind}", axes=[axis], keepdims=int(keep))
+
+    def cast(self, kind: int = DOUBLE) -> "Tensor":
+        return self.then("Cast", to=kind)
+
+    def where(self, chosen: Operand, otherwise: Operand) -> "Tensor":
         return self.then("Where", chosen, otherwise)
 
-    def at_least(self, floor: float) -> "Tensor":
+    def at_least(self, floor: Operand) -> "Tensor":
         """Like a maximum, but NaN stays NaN."""
         return (self < floor).where(floor, self)
+
+    def clip(self, size: float) -> "Tensor":
+        return (self > size).where(size, self.at_least(-size))
 
     def expm1(self) -> "Tensor":
         """``exp(self) - 1`` for negative values, by its series where that would cancel."""
@@ -78,6 +118,21 @@ class Tensor:
             series = self * (1 / term) * series + 1.0
         return (self > -0.05).where(self * series, self.then("Exp") - 1.0)
 
-    def log_sum_exp(self) -> "Tensor":
-        top = self.then("ReduceMax", keepdims=0)
-        return (self - top).then("Exp").sum().then("Log") + top
+    def in_chunks(
+        self, function: Callable[["Tensor"], "Tensor"], n_rows: int, widths: tuple[int, int]
+    ) -> "Tensor":
+        """``function`` of at most ``n_rows`` rows at a time, so that memory does not grow.
+
+        ``widths`` are those of its input and output. A spare row makes an empty batch work too.
+        """
+        graph, length = self.graph, self.then("Shape").then("Slice", [0], [1])
+        n_chunks = length / n_rows + 1
+        size = length / n_chunks + 1
+        spare = graph.apply(
+            "ConstantOfShape", (n_chunks * size - length).then("Concat", [widths[0]], axis=0)
+        )
+        padded = self.then("Concat", spare.cast(), axis=0)
+        chunks = padded.then("Reshape", n_chunks.then("Concat", size, [widths[0]], axis=0))
+        body = graph.body(lambda chunk: [function(chunk)], [DOUBLE], [DOUBLE])
+        results = chunks.then("Scan", body=body, num_scan_inputs=1)
+        return results.then("Reshape", [-1, widths[1]]).then("Slice", [0], length)

@@ -1,9 +1,9 @@
 """Names for the types that the package passes around."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -13,13 +13,9 @@ Sparse: TypeAlias = sparse.csr_array | sparse.csr_matrix
 # Validated rows: a C-ordered float64 array, or a float64 CSR matrix in canonical form.
 Matrix: TypeAlias = Floats | Sparse
 
-if TYPE_CHECKING:
-    from narwhals.typing import IntoFrame
-    from numpy.typing import ArrayLike
-
-# What users pass, before any check. Dask collections and pandas columns are array-like.
-Data: TypeAlias = "ArrayLike | IntoFrame | sparse.sparray | sparse.spmatrix"
-Column: TypeAlias = "ArrayLike | None"
+# What users pass, before any check. Frames, their columns and Dask collections are array-like.
+Data: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+Column: TypeAlias = ArrayLike | None
 Seed: TypeAlias = int | np.random.RandomState | None
 # One result for each row, in the container that suits the input: an array, a frame, or Dask's.
 Results: TypeAlias = Any

@@ -6,12 +6,14 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from svdd.base import KernelMachine
-from svdd.inputs.containers import shaped_like
+from svdd.inputs.batches import map_rows
+from svdd.inputs.containers import as_rows, shaped_like
+from svdd.inputs.validation import check_precomputed
 from svdd.kernels import Expansion, Point
-from svdd.runtime.arrays import Column, Data, Results
+from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
-from svdd.sphere.scoring import detector_score
+from svdd.sphere.scoring import balanced_accuracy, noisy_batches
 from svdd.sphere.training import SphereFit
 
 
@@ -71,7 +73,20 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         float
             The mean of the share of targets accepted and the share of outliers rejected.
         """
-        return detector_score(self, X, y, sample_weight, self.outlier_label)
+        model, rows = self.model_, self._header.read(as_rows(X))
+
+        def labels(some: Matrix) -> Indices:
+            return map_rows(model.labels, some, self.n_jobs, model.basis.row_width)
+
+        def reject_noisy(weights: Floats) -> Mask:
+            if model.basis.kernel.precomputed:
+                # On average such noise adds the total variance, half the mean square, to each square.
+                return labels(np.sqrt(rows**2 + np.mean(rows**2) / 2)) == -1
+            return np.concatenate([labels(noisy) for noisy in noisy_batches(rows, weights)]) == -1
+
+        if model.basis.kernel.precomputed:
+            check_precomputed(rows, distances=True, training=False)
+        return balanced_accuracy(labels(rows), y, sample_weight, self.outlier_label, reject_noisy)
 
     def feature_contributions(self, X: Data) -> Results:
         """Return how far each column is from what the nearby support vectors would have it be.

@@ -45,6 +45,14 @@ class SphereModel:
         b = self.centre.expansion.weights
         return 1.0 / max(1.0, -float(b[b < 0].sum()))
 
+    def at_level(self, other: "SphereModel") -> "SphereModel":
+        """The sphere around this centre on which a radial kernel's sum is as on ``other``."""
+        if not self.centre.kernel.radial:
+            return self
+        return SphereModel(
+            self.centre, other.squared_radius + self.centre.horizon_beyond(other.centre)
+        )
+
     def squared_distances(self, X: Matrix) -> Floats:
         return self.centre.squared_distances(X)
 
@@ -79,6 +87,12 @@ class SphereModel:
             scores[far] = log_P - np.log(below[far])
         return scores
 
+    def log_sums(self, X: Matrix) -> Floats:
+        """`log_similarities` plus the log of the level: without outliers, the kernel sum's log."""
+        if self._negative is None:
+            return self._positive.logs(X)
+        return self.log_similarities(X) + math.log(self.level)
+
     def residuals(self, X: Matrix) -> Floats:
         """Each row less the kernel-weighted mean of the normal support vectors, over sigma."""
         kernel = self.centre.kernel
@@ -87,23 +101,24 @@ class SphereModel:
         if kernel.radial:
             means = self._positive.local_means(X)
         else:
-            Z, b = self._part(+1)
+            Z, b = self.part(+1)
             means = (b / b.sum()) @ Z
         return (dense(X) - means) * math.sqrt(kernel.gamma)
 
     def contributions(self, X: Matrix) -> Floats:
         return self.residuals(X) ** 2
 
-    def _part(self, sign: int) -> tuple[Matrix, Floats]:
+    def part(self, sign: int) -> tuple[Matrix, Floats]:
+        """The support vectors whose coefficients have this sign, and those coefficients' sizes."""
         expansion = self.centre.expansion
         rows = np.flatnonzero(sign * expansion.weights > 0)
         return expansion.basis.vectors[rows], np.abs(expansion.weights[rows])
 
     @cached_property
     def _positive(self) -> Mixture:
-        return Mixture(self.centre.kernel, *self._part(+1))
+        return Mixture(self.centre.kernel, *self.part(+1))
 
     @cached_property
     def _negative(self) -> Mixture | None:
-        Z, weights = self._part(-1)
+        Z, weights = self.part(-1)
         return Mixture(self.centre.kernel, Z, weights) if len(weights) else None
