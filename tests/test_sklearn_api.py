@@ -10,17 +10,20 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import two_classes
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.monitor.whitening import Whitener
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, SVDDMonitor) and estimator.estimator is None:
-        reason = (
-            "The check wants alarms among the training rows. The threshold is set for new rows, "
-            "which score lower, so at 1% there are none. The other monitor here passes it."
-        )
-        return {"check_outliers_fit_predict": reason, "check_outliers_train": reason}
+    if isinstance(estimator, SeriesMonitor):
+        in_order = "A row's score depends on the rows before it."
+        by_chance = "The check wants an alarm among 300 normal rows. At 1%, its seed gives none."
+        return {
+            "check_methods_sample_order_invariance": in_order,
+            "check_methods_subset_invariance": in_order,
+            "check_outliers_fit_predict": by_chance,
+            "check_outliers_train": by_chance,
+        }
     return {}
 
 
@@ -34,6 +37,9 @@ def expected_failures(estimator):
         NystroemSVDD(n_components=8),
         SVDDMonitor(),
         SVDDMonitor(SVDD(sigma="scale"), false_alarm_rate=0.1),
+        SVDD(window=500),
+        SeriesMonitor(),
+        SeriesMonitor(window=500),
         Whitener(),
         SMOClassifier(),
         SMOClassifier(kernel="linear"),

@@ -3,7 +3,8 @@
 from svdd.classifier.estimator import SMOClassifier
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.nystroem.estimator import NystroemSVDD
+from svdd.series.estimator import SeriesMonitor
 from svdd.sphere.exact import SVDD
 
-__all__ = ["SVDD", "NystroemSVDD", "SMOClassifier", "SVDDMonitor"]
+__all__ = ["SVDD", "NystroemSVDD", "SMOClassifier", "SVDDMonitor", "SeriesMonitor"]
 __version__ = "0.1.0"

@@ -80,13 +80,18 @@ def find_classes(y: Column, weights: Floats) -> Classes:
     return Classes(names[has_weight], codes, names[~has_weight].tolist())
 
 
+def group_names(groups: Column, n_rows: int) -> np.ndarray:
+    """Each row's group as text, which is empty if there are none."""
+    if groups is None:
+        return np.full(n_rows, "")
+    if np.size(groups) != n_rows:
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
+    return np.asarray(groups).ravel().astype(str)
+
+
 def find_groups(groups: Column, n_rows: int) -> Indices | None:
-    """A number for each row's group."""
+    """A number for each row's group, in the order in which the groups first appear."""
     if groups is None:
         return None
-    labels = np.asarray(groups).ravel()
-    if labels.shape != (n_rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
-    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[
-        1
-    ]
+    _, firsts, positions = np.unique(group_names(groups, n_rows), True, True)
+    return np.argsort(np.argsort(firsts))[positions]

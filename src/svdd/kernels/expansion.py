@@ -58,14 +58,18 @@ class Basis:
         """How many values a row takes while it is scored, even if it came sparse."""
         return self.vectors.shape[1] if isinstance(self.backend, DenseBackend) else 1
 
-    def read(self, X: Matrix) -> tuple[object, Indices]:
-        """A table of ``X``, and all its rows."""
+    def check(self, X: Matrix) -> None:
+        """The compiled loops trust the shapes, so rows that do not fit stop here."""
         if self.positions is not None:
             fits = self.positions.min(initial=0) >= 0 and self.positions.max(initial=0) < X.shape[1]
         else:
             fits = X.shape[1:] == self.vectors.shape[1:]
         if not fits:
             raise ValueError("The model is damaged: its support vectors do not match its columns.")
+
+    def read(self, X: Matrix) -> tuple[object, Indices]:
+        """A table of ``X``, and all its rows."""
+        self.check(X)
         return self.backend.read(X), np.arange(X.shape[0])
 
     def values(self, X: Matrix) -> Floats:

@@ -8,7 +8,9 @@ import numpy as np
 from svdd.inputs.batches import batches
 from svdd.kernels.chooser import profile_backend
 from svdd.kernels.distances import Distances
+from svdd.kernels.expansion import Basis, Expansion
 from svdd.kernels.kernel import Kernel
+from svdd.kernels.profiles import GAUSSIAN_APART, SAME_ROW
 from svdd.runtime.arrays import Floats, Matrix, dense
 from svdd.runtime.blas import serial_blas
 
@@ -17,15 +19,25 @@ LOWEST_LOG = -1e300
 
 
 class Mixture:
-    """``sum_j weights[j] * k(x, Z[j])``, with positive weights and the textbook kernel."""
+    """``sum_j weights[j] * k(x, Z[j])``, with positive weights and the textbook kernel.
 
-    def __init__(self, kernel: Kernel, Z: Matrix, weights: Floats) -> None:
-        self.kernel, self.Z, self.weights = kernel, Z, weights
-        self.backend = profile_backend(kernel.profile._replace(shift=0.0), Z)
-        self.pack = self.backend.pack(np.arange(len(weights)), weights)
+    A Gaussian mixture that is ``apart`` leaves out any ``Z[j]`` that is the row itself.
+    """
+
+    def __init__(self, kernel: Kernel, Z: Matrix, weights: Floats, apart: bool = False) -> None:
+        self.kernel, self.Z, self.weights, self.apart = kernel, Z, weights, apart
+        profile = kernel.profile._replace(shift=0.0)
+        self.backend = profile_backend(
+            profile._replace(shape=GAUSSIAN_APART) if apart else profile, Z
+        )
+        self.basis = Basis(kernel, Z)
+        self.pack = self.backend.pack(
+            np.arange(len(weights)), Expansion(self.basis, weights).weights
+        )
 
     def logs(self, X: Matrix) -> Floats:
         """The logarithm of the sum, for each row."""
+        self.basis.check(X)
         sums = self.backend.product(self.backend.read(X), np.arange(X.shape[0]), self.pack)
         logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
         if len(tiny):
@@ -35,6 +47,7 @@ class Mixture:
 
     def local_means(self, X: Matrix) -> Floats:
         """For each row, the mean of ``Z`` weighted by the terms of its sum."""
+        self.basis.check(X)
         means = np.empty(X.shape)
         for rows, terms, _ in self._scaled_terms(X):
             with serial_blas():
@@ -49,6 +62,8 @@ class Mixture:
         """Batches of the terms over each row's largest ``k``, and the logarithm of that."""
         for rows in batches(X, width=len(self.weights)):
             terms, rate = self._distances.of(X[rows]), self.kernel.gamma
+            if self.apart:
+                terms[terms < SAME_ROW / rate] = np.inf
             if self.kernel.function == "laplacian":
                 terms, rate = np.sqrt(terms), np.sqrt(rate)
             nearest = terms.min(axis=1)

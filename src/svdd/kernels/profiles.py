@@ -26,7 +26,9 @@ from svdd.runtime.simd import (
     where,
 )
 
-IDENTITY, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(5)
+IDENTITY, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID, GAUSSIAN_APART = range(6)
+# GAUSSIAN_APART is nil where gamma * d**2 is below this, so that a row is no neighbour of itself.
+SAME_ROW = 1e-9
 BYTES = 2 * REGISTER_BYTES  # of one vector; two registers hide each other's latency
 # The lowest powers of two, well clear of subnormal numbers, which are slow.
 LOWEST_POWER_32, LOWEST_POWER_64 = -60.0, -900.0
@@ -88,6 +90,11 @@ def apply_profile(profile: Profile, values: np.ndarray, n_values: int) -> None:
             store(values, i, _exp2(rate * load(values, i, BYTES), profile.shift))
     elif is_single(values):
         return  # only the Gaussian has a bound on its error in float32
+    elif profile.shape == GAUSSIAN_APART:
+        for i in range(0, n_values, lanes):
+            scaled = gamma * load(values, i, BYTES)
+            power = where(scaled < SAME_ROW, LOWEST_POWER_64, -LOG2_E * scaled)
+            store(values, i, _exp2(power, profile.shift))
     elif profile.shape == LAPLACIAN:
         rate = -math.sqrt(gamma) * LOG2_E
         for i in range(0, n_values, lanes):

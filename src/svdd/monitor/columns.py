@@ -4,7 +4,7 @@ A *sensor* gives one number. A *mode* gives a flag for each value that it had in
 more for any other value. Times, counters and empty columns give nothing. A missing cell is NaN.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -24,6 +24,7 @@ from svdd.inputs.numbers import (
 from svdd.monitor.cells import Cells, entry, is_time, raw_columns
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain
+from svdd.sphere.scoring import noisy_batches
 
 MAX_MODES = 100
 MANY_NUMBERS = 20  # a column with this many different numbers is numeric, however many words it has
@@ -87,14 +88,21 @@ class Columns(Plain):
         widths = [len(values) + 1 for values in self.levels]
         return np.concatenate([self.sensors, np.repeat(self.modes, widths)]).astype(np.intp)
 
-    def ignored(self, X: Rows) -> list[str] | list[int]:
-        """The names, or else the positions, of the columns that give nothing."""
-        positions, names = np.setdiff1d(np.arange(self.n_inputs), self.sources).tolist(), _names(X)
-        return positions if names is None else [names[position] for position in positions]
+    @cached_property
+    def watched(self) -> list[int]:
+        return np.unique(self.sources).tolist()
 
-    def read(self, X: Rows) -> Floats:
-        """The rows as numbers."""
-        parts = [self._read_sensors(X)]
+    def ignored(self, X: Rows) -> list[str] | list[int]:
+        return self.labels(X, np.setdiff1d(np.arange(self.n_inputs), self.sources))
+
+    def labels(self, X: Rows, positions: Indices) -> list[str] | list[int]:
+        """The names of these columns if ``X`` has names, and otherwise the positions."""
+        names = _names(X)
+        return positions.tolist() if names is None else [names[i] for i in positions]
+
+    def read(self, X: Rows, names: Sequence[object] | None = None) -> Floats:
+        """The rows as numbers. Errors use ``names`` if ``X`` has none."""
+        parts = [self._read_sensors(X, _names(X) or names)]
         for column, values in zip(raw_columns(X, self.modes.tolist()), self.levels, strict=True):
             cells, places = Cells.of(column), {value: i for i, value in enumerate(values)}
             flags = np.eye(len(values) + 1)[[places.get(value, -1) for value in cells.entries]]
@@ -110,6 +118,12 @@ class Columns(Plain):
         out[:, inputs[order]] = np.add.reduceat(amounts, starts[order], axis=1)
         return out
 
+    def with_noise(self, values: Floats, weights: Floats) -> Floats:
+        """The rows with noise of one standard deviation in each sensor."""
+        noisy = np.concatenate(list(noisy_batches(values, weights)))
+        noisy[:, len(self.sensors) :] = values[:, len(self.sensors) :]
+        return noisy
+
     def for_sensors(self, amounts: Floats) -> Floats:
         """Each numeric input column's amount, from one for each number; NaN for the others."""
         out = np.full(self.n_inputs, np.nan)
@@ -123,7 +137,7 @@ class Columns(Plain):
         rows[np.arange(len(inputs)), np.searchsorted(self.sensors, inputs)] += shifts
         return rows
 
-    def _read_sensors(self, X: Rows) -> Floats:
+    def _read_sensors(self, X: Rows, names: Sequence[object] | None) -> Floats:
         positions = self.sensors.tolist()
         table = X if len(positions) == self.n_inputs else X[:, positions]
         if isinstance(table, nw.DataFrame) and positions:
@@ -134,14 +148,14 @@ class Columns(Plain):
         if isinstance(table, np.ndarray) and table.dtype.kind in REAL_KINDS:
             values = np.array(table, np.float64, order="C")
         else:
-            values, names = np.empty((X.shape[0], len(positions))), _names(X)
+            values = np.empty((X.shape[0], len(positions)))
             for i, column in enumerate(raw_columns(X, positions)):
                 values[:, i] = _numbers(column, describe(positions[i], names))
         if self.missing:
             values[is_code(values, self.missing)] = np.nan
         if (is_huge := np.abs(values) > LARGEST_VALUE).any():
             row, i = np.argwhere(is_huge)[0].tolist()
-            refuse_number(values[row, i], row, describe(positions[i], _names(X)))
+            refuse_number(values[row, i], row, describe(positions[i], names))
         return values
 
 

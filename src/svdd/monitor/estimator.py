@@ -13,18 +13,18 @@ from sklearn.utils import Tags, get_tags
 from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import DaskCollection, Rows, example_row, native, shaped_like
 from svdd.inputs.header import Header
-from svdd.inputs.labels import find_groups, find_outliers
 from svdd.inputs.validation import check_number
 from svdd.monitor import migration
 from svdd.monitor.columns import Columns, MissingValues, missing_codes
 from svdd.monitor.history import History, Splitting
 from svdd.monitor.interface import Monitor, checked_rows, refuse_sparse
 from svdd.monitor.model import MonitorModel
-from svdd.monitor.pipelines import PipelineScorer, check_template, last_step
+from svdd.monitor.pipelines import PipelineScorer, check_template, split
+from svdd.monitor.runs import Runs
 from svdd.monitor.scorer import ViewScorer
 from svdd.monitor.training import train_default, train_given
-from svdd.runtime.arrays import Column, Data, Floats, Results
-from svdd.runtime.plain import from_plain, to_plain
+from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Results
+from svdd.runtime.plain import from_plain
 from svdd.runtime.threads import threads
 from svdd.sphere.scoring import balanced_accuracy
 
@@ -50,6 +50,8 @@ class SVDDMonitor(Monitor[RowScorer]):
         Whether to set aside codes, spikes and bad stretches. False trusts every row.
     missing_values : number, str or a list of them, optional
         Codes that mean missing, beside NaN and empty cells.
+    window : int, optional
+        Keep this many of the last training rows, and offer `partial_fit`.
 
     Attributes
     ----------
@@ -94,55 +96,14 @@ class SVDDMonitor(Monitor[RowScorer]):
         cv: Splitting = 5,
         screen: bool = True,
         missing_values: MissingValues = None,
+        window: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.false_alarm_rate = false_alarm_rate
         self.cv = cv
         self.screen = screen
         self.missing_values = missing_values
-
-    def fit(self, X: Data, y: Column = None, groups: Column = None) -> Self:
-        """Screen the history, fit the score, and set the threshold.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            Rows from normal operation, in time order if they have one.
-        y : array-like of shape (n_samples,), optional
-            -1, or the estimator's ``outlier_label``, marks known outliers. They push the spheres
-            away, and have no say in the scales or the threshold.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group, such as a machine or a batch, stay in one fold.
-
-        Returns
-        -------
-        SVDDMonitor
-            The fitted monitor.
-        """
-        template = self.estimator
-        label = -1 if template is None else check_template(template).outlier_label
-        if isinstance(self.cv, Integral):
-            check_number("cv", self.cv, 2, ends="[)", integer=True)
-        with self._fitting():
-            rows = checked_rows(None, X)
-            if template is None:
-                refuse_sparse(rows)
-            columns = self._learn_columns(rows, strict=template is None)
-            is_outlier = find_outliers(y, label, rows.shape[0])
-            history = History.of(rows, columns, is_outlier, trusting=not self.screen)
-            folds = history.folds(self.cv, find_groups(groups, rows.shape[0]))
-            if template is None and columns is not None:
-                fit = train_default(history, columns, folds)
-                self._scorer, self.ignored_columns_ = to_plain(fit.scorer), columns.ignored(rows)
-            else:
-                missing = missing_codes(self.missing_values)
-                fit = train_given(history, template, missing, folds)
-                assert isinstance(fit.scorer, PipelineScorer)
-                self._scorer, self.ignored_columns_ = to_plain([fit.scorer.examples, missing]), []
-            self.estimator_ = fit.estimator
-            self._publish_history(history, columns, fit.row_scores)
-            self._calibrate(fit.normal_scores)
-        return self
+        self.window = window
 
     def recalibrate(self, X_normal: Data | None = None) -> Self:
         """Reset the threshold and the p-values, with no refit.
@@ -219,10 +180,42 @@ class SVDDMonitor(Monitor[RowScorer]):
     @property
     def outlier_label(self) -> object:
         """The value of ``y`` that marks outliers: the estimator's, or else -1."""
-        return -1 if self.estimator is None else last_step(self.estimator).outlier_label
+        return -1 if self.estimator is None else check_template(self.estimator).outlier_label
+
+    def _learn(self, X: Rows, is_outlier: Mask, groups: Indices | None) -> None:
+        if isinstance(self.cv, Integral):
+            check_number("cv", self.cv, 2, ends="[)", integer=True)
+        if self.estimator is None:
+            refuse_sparse(X)
+        else:
+            check_template(self.estimator)
+        columns = self._learn_columns(X, strict=self.estimator is None)
+        history = History.of(X, columns, is_outlier, trusting=not self.screen)
+        folds = history.folds(self.cv, groups)
+        if self.estimator is None and columns is not None:
+            fit = train_default(history, columns, folds)
+            self.ignored_columns_ = columns.ignored(X)
+        else:
+            fit = train_given(history, self.estimator, missing_codes(self.missing_values), folds)
+            self.ignored_columns_ = []
+        self.estimator_, self._scorer = fit.estimator, fit.saved
+        self._publish_history(history, columns, fit.row_scores, groups)
+        self._calibrate(fit.normal_scores)
+
+    def _explained_scores(self, X: Rows, runs: Runs) -> tuple[Floats, Callable[[Indices], Floats]]:
+        return self.score_samples(X), lambda rows: self._map_rows(
+            self.model_.scorer.contributions, X[rows]
+        )
 
     def _learn_columns(self, X: Rows, strict: bool) -> Columns | None:
         return None if sparse.issparse(X) else Columns.learn(X, self.missing_values, strict)
+
+    def _check_batch(self, X: Rows) -> None:
+        if self.estimator_ is None:
+            refuse_sparse(X)
+            super()._check_batch(X)
+        elif not split(self.estimator_)[0]:  # preprocessing may have to learn a new category first
+            self.model_.scorer.scores(X)
 
     def _columns_of(self, X: Rows) -> Columns | None:
         if self.estimator_ is None:
@@ -245,7 +238,7 @@ class SVDDMonitor(Monitor[RowScorer]):
         scorer = self.model_.scorer
 
         def example(lazy: DaskCollection) -> Data:
-            """A row that even an encoder of categories accepts, if the columns are the right ones."""
+            """A row that even an encoder accepts, if the columns are the right ones."""
             row = checked_rows(self._header, example_row(lazy))
             return native(scorer.example() if isinstance(scorer, PipelineScorer) else row)
 

@@ -32,11 +32,9 @@ def contiguous_folds(n_rows: int, n_folds: int = N_FOLDS) -> Indices:
 
 
 def grouped_folds(groups: Indices, n_folds: int) -> Indices:
-    """Each row's fold, with whole groups in the order in which they first appear."""
-    _, firsts, positions = np.unique(groups, return_index=True, return_inverse=True)
-    if len(firsts) < 2:
-        return contiguous_folds(len(groups), n_folds)
-    return contiguous_folds(len(firsts), n_folds)[np.argsort(np.argsort(firsts))][positions]
+    """Each row's fold, with groups kept whole and in order."""
+    names, positions = np.unique(groups, return_inverse=True)
+    return contiguous_folds(len(names), n_folds)[positions]
 
 
 def share_regimes(folds: Indices, Z: Floats) -> Indices:

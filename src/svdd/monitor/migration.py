@@ -6,6 +6,7 @@ import numpy as np
 
 from svdd.inputs.snapshots import KeptColumn, Snapshot
 from svdd.monitor.contributions import choose_examples
+from svdd.monitor.events import Habits
 from svdd.runtime.plain import to_plain
 
 
@@ -22,7 +23,8 @@ def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     else:
         examples = Snapshot.of(_array(pairs).T)
     added = {"_scorer": to_plain([examples, []]), "_columns": None, "ignored_columns_": []}
-    return {**state, **added, "_memory": np.empty(0, np.intp)}
+    nothing = np.empty(0, np.intp)
+    return {**state, **added, "_memory": nothing, "_habits": to_plain(Habits(nothing, np.inf))}
 
 
 def _array(values: list[Any]) -> np.ndarray:

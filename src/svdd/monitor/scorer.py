@@ -1,6 +1,6 @@
 """The default score: the most extreme of the views, and of the check on each column alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,10 +18,9 @@ from svdd.monitor.views import View, learn_view
 from svdd.monitor.whitening import learn_standards, learn_whitenings, standard_scales
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.plain import Plain
-from svdd.sphere.scoring import noisy_batches
 
 # A reading scores 1 this many units outside its column's states, or where the held-out rows'
-# quantile is, if that is farther. The score rises steeply, so that nearer rows are left to the views.
+# quantile is, if that is farther. The score rises steeply, so nearer rows are left to the views.
 LEAST_LIMIT, LIMIT_QUANTILE, STEEPNESS = 2.0, 0.998, 10.0
 N_CANDIDATES = 50  # for the typical row
 NO_READING = 1e3  # the abnormality of an empty row
@@ -91,9 +90,7 @@ class ViewScorer(Plain):
 
     def noisy_scores(self, X: Rows, weights: Floats) -> Floats:
         """The scores with noise in each sensor."""
-        values, n_sensors = self.columns.read(X), len(self.columns.sensors)
-        noisy = np.concatenate(list(noisy_batches(values, weights)))
-        values[:, :n_sensors] = noisy[:, :n_sensors]
+        values = self.columns.with_noise(self.columns.read(X), weights)
         return -np.concatenate([self.abnormality(values[rows]) for rows in batches(values)])
 
     def shift_scales(self) -> Floats:
@@ -122,15 +119,8 @@ def train_views(
     limits, worst = Limits.learn(states, values, folds)
     varying, filler, views = np.flatnonzero(states.varies), None, []
     if len(varying):
-        readings = values.take(varying, axis=1)
-        spans = np.nanmax(readings, axis=0) - np.nanmin(readings, axis=0)
-        if spans.min() < SMALLEST_SPREAD:
-            raise ValueError(
-                f"Column {columns.sources[varying[spans.argmin()]]} of X varies by less than "
-                f"{SMALLEST_SPREAD:g}, so its variance would underflow. Rescale it."
-            )
-        scale = standard_scales(readings, states.take(varying))
-        filler, filled = Filler.learn(readings, scale)
+        scale, spans = varying_scales(columns, values, states)
+        filler, filled = Filler.learn(values.take(varying, axis=1), scale)
         faults = filler.fill(outliers.take(varying, axis=1))
         for whitenings, kind in [
             (learn_standards(filled.by_donor, scale, folds, np.std), 0),
@@ -141,22 +131,27 @@ def train_views(
             views.append(view)
             worst = [np.maximum(*pair) for pair in zip(worst, held_out, strict=True)]
     scorer = ViewScorer(columns, limits, varying, filler, views, values[0])
-    return Trained(replace(scorer, typical=_typical(scorer, values)), [-scores for scores in worst])
+    typical = typical_row(values, scorer.abnormality)
+    return Trained(replace(scorer, typical=typical), [-scores for scores in worst])
 
 
-def _typical(scorer: ViewScorer, values: Floats) -> Floats:
-    """The columns' medians if they make an ordinary row, or else the most ordinary of a few rows."""
+def varying_scales(columns: Columns, values: Floats, states: States) -> tuple[Floats, Floats]:
+    """The standard deviation and the range of each column that varies."""
+    varying = np.flatnonzero(states.varies)
+    readings = values.take(varying, axis=1)
+    spans = np.nanmax(readings, axis=0) - np.nanmin(readings, axis=0)
+    if spans.min() < SMALLEST_SPREAD:
+        raise ValueError(
+            f"Column {columns.sources[varying[spans.argmin()]]} of X varies by less than "
+            f"{SMALLEST_SPREAD:g}, so its variance would underflow. Rescale it."
+        )
+    return standard_scales(readings, states.take(varying)), spans
+
+
+def typical_row(values: Floats, abnormality: Callable[[Floats], Floats]) -> Floats:
+    """The columns' medians if they make an ordinary row, or else the most ordinary of a few."""
+    medians = np.nanmedian(np.where(np.isnan(values).all(axis=0), 0.0, values), axis=0)
     rows = values[thin(np.arange(len(values)), N_CANDIDATES)]
-    medians = np.array(
-        [
-            np.median(column[~np.isnan(column)] if (column == column).any() else 0.0)
-            for column in values.T
-        ]
-    )
-    candidates = np.vstack([medians, rows])
-    if scorer.filler is not None:
-        candidates[:, scorer.varying] = scorer.filler.fill(
-            candidates[:, scorer.varying]
-        ).by_relations
-    abnormality = scorer.abnormality(candidates)
-    return candidates[0 if abnormality[0] <= 0 else abnormality.argmin()].copy()
+    candidates = np.vstack([medians, np.where(np.isnan(rows), medians, rows)])
+    scores = abnormality(candidates)
+    return candidates[0 if scores[0] <= max(scores.min(), 0.0) else scores.argmin()].copy()

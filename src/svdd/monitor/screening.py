@@ -8,6 +8,7 @@ relations between their columns.
 
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from scipy import ndimage
@@ -39,6 +40,7 @@ LEAST_VARIANCE = 1e-2  # smaller breaches of a relation are left to the threshol
 class Screened:
     values: Floats  # with NaN in place of the codes
     reasons: dict[str, Mask]  # the rows to set aside, under what is wrong with them
+    codes: Floats  # each column's, in rows that are padded with NaN
     n_blanked: int = 0  # codes that count as missing cells, since their rows are too many to lose
 
     @property
@@ -74,21 +76,22 @@ def screen(values: Floats, is_normal: Mask, trusting: bool) -> Screened:
     is_empty = is_normal & np.isnan(values).all(axis=1) & (values.shape[1] > 0)
     reasons, usable = {NO_READING: is_empty}, is_normal & ~is_empty
     if trusting or usable.sum() < MIN_ROWS or values.shape[1] == 0:
-        return Screened(values, reasons)
-    is_code = np.zeros(values.shape, bool)
-    is_code[usable] = np.stack([_codes(column) for column in values[usable].T], axis=1)
+        return Screened(values, reasons, values[:0])
+    found = [_codes(column) for column in values[usable].T]
+    codes = np.array(list(zip_longest(*found, fillvalue=np.nan))).reshape(-1, values.shape[1])
+    is_code = (values[:, None] == codes).any(axis=1) & usable[:, None]
     values, has_code, n_blanked = np.where(is_code, np.nan, values), is_code.any(axis=1), 0
     if has_code.sum() > MAX_FAR_SHARE * usable.sum():
         has_code &= np.isnan(values).all(axis=1)
         n_blanked = int(is_code[~has_code].sum())
     is_far, usable = np.zeros(len(values), bool), usable & ~has_code
     if usable.sum() >= MIN_ROWS:
-        is_far[usable] = _far_rows(values[usable])
+        is_far[usable] = far_rows(values[usable])
     in_run = ndimage.binary_opening(is_far, np.ones(MIN_RUN))
     reasons["with a code such as -999"] = has_code
     reasons["in a stretch far from the rest"] = in_run
     reasons["with a spike"] = is_far & ~in_run
-    return Screened(values, reasons, n_blanked)
+    return Screened(values, reasons, codes, n_blanked)
 
 
 def robust_scales(values: Floats) -> Floats:
@@ -108,7 +111,7 @@ def _robust_scale(readings: Floats) -> float:
     return float(max(spreads) / GAUSSIAN_MAD)
 
 
-def _codes(column: Floats) -> Mask:
+def _codes(column: Floats) -> list[float]:
     """Peel codes off both ends of the column's values."""
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     codes, end = [], 0
@@ -119,7 +122,7 @@ def _codes(column: Floats) -> Mask:
             distinct, counts, end = distinct[others], counts[others], 0
         else:
             end -= 1
-    return np.isin(column, codes)
+    return codes
 
 
 def _is_code(value: float, count: int, others: Floats, n_others: int) -> bool:
@@ -145,7 +148,7 @@ def _looks_like_code(value: float, lowest_reading: float, width: float) -> bool:
     )
 
 
-def _far_rows(values: Floats) -> Mask:
+def far_rows(values: Floats) -> Mask:
     scales = robust_scales(values)
     values, scales = values[:, scales > 0], scales[scales > 0]
     if len(scales) == 0:

@@ -58,6 +58,12 @@ class States(Plain):
     def take(self, columns: Indices) -> "States":
         return States(*(array[..., columns] for array in vars(self).values()))
 
+    def ignoring(self, columns: Indices) -> Self:
+        """The same states, but with any value normal in these columns."""
+        lows, highs = self.lows.copy(), self.highs.copy()
+        lows[:, columns], highs[:, columns] = -np.inf, np.inf
+        return replace(self, lows=lows, highs=highs)
+
     def excess(self, values: Floats) -> Floats:
         """How many units each cell lies outside its column's nearest state; 0 if it is missing."""
         least = np.inf
@@ -69,6 +75,7 @@ class States(Plain):
         """The same states, with the outer edges of large ones drawn in to the range of fewer rows."""
         large = min(LARGE_STATE_ROWS, len(values) / 2)
         is_low, is_high = values <= self.highs[0], values >= self.lows[-1]
+        is_low, is_high = is_low & np.isfinite(self.lows[0]), is_high & np.isfinite(self.highs[-1])
         lows = np.where(is_low.sum(axis=0) >= large, np.fmin.reduce(values), -np.inf)
         highs = np.where(is_high.sum(axis=0) >= large, np.fmax.reduce(values), np.inf)
         return replace(self, lows=np.maximum(self.lows, lows), highs=np.minimum(self.highs, highs))

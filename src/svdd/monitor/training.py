@@ -14,10 +14,11 @@ from svdd.monitor.history import History
 from svdd.monitor.pipelines import PipelineScorer, blank_codes, train_pipeline
 from svdd.monitor.scorer import ViewScorer, train_views
 from svdd.runtime.arrays import Floats
+from svdd.runtime.plain import to_plain
 
 
 class MonitorFit(NamedTuple):
-    scorer: ViewScorer | PipelineScorer
+    saved: object  # the scorer in plain form, apart from any estimator
     estimator: BaseEstimator | None
     row_scores: Floats  # each training row's, from a model that did not see it
     normal_scores: Floats
@@ -26,7 +27,7 @@ class MonitorFit(NamedTuple):
 def train_default(history: History, columns: Columns, folds: Sequence[Fold]) -> MonitorFit:
     outliers = history.screened.values[history.is_outlier]
     scorer, held_out = train_views(columns, history.values, outliers, folds)
-    return MonitorFit(scorer, None, *_gather(history, scorer, folds, held_out))
+    return MonitorFit(to_plain(scorer), None, *_gather(history, scorer, folds, held_out))
 
 
 def train_given(
@@ -35,7 +36,9 @@ def train_given(
     X, outliers = blank_codes(history.X, missing), np.flatnonzero(history.is_outlier)
     model, held_out = train_pipeline(template, X, history.normal, outliers, folds)
     scorer = PipelineScorer.of(model, choose_examples(X[history.normal]), missing)
-    return MonitorFit(scorer, model, *_gather(history, scorer, folds, held_out))
+    return MonitorFit(
+        to_plain([scorer.examples, missing]), model, *_gather(history, scorer, folds, held_out)
+    )
 
 
 def _gather(

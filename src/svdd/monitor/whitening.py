@@ -6,7 +6,7 @@ rows show along the direction of the same rank.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -89,19 +89,35 @@ def learn_whitenings(
     A column that varies by less than its ``scale``, as a rare switch does, is taken to have
     independent noise that makes up the difference. Its jumps are then not magnified.
     """
-    everything, n_columns = thin(np.arange(len(X)), MAX_ROWS), X.shape[1]
+    everything = thin(np.arange(len(X)), MAX_ROWS)
     noise = np.maximum(1 - (X[everything] / scale - X[0] / scale).var(axis=0), 0.0)
     noise[noise < 1e-2] = 0.0  # mere sampling error
-    parts = [everything, *(thin(fold.train, MAX_ROWS) for fold in folds)]
-    rank = min(n_columns, min(map(len, parts)) - 1)
     standards = learn_standards(X, scale, folds, np.std)
-    shown = []
+    stretches = learn_stretches([s.apply for s in standards], X, folds, noise, least_variance)
+    pairs = zip(standards, stretches, strict=True)
+    return [
+        replace(stretch, mean=standard.mean, scale=standard.scale) for standard, stretch in pairs
+    ]
+
+
+def learn_stretches(
+    centrings: Sequence[Callable[[Floats], Floats]],
+    X: Floats,
+    folds: Sequence[Fold],
+    noise: Floats,
+    least_variance: float = FLOOR,
+) -> list[Whitening]:
+    """Whiten what the first of ``centrings`` makes of all rows, and each other of a fold's."""
+    parts = [thin(rows, MAX_ROWS) for rows in (np.arange(len(X)), *(fold.train for fold in folds))]
+    n_columns, shown = len(noise), []
+    rank = min(n_columns, min(map(len, parts)) - 1)
     with serial_blas():
         axes = [
-            _axes(s.apply(X[rows]), noise, rank) for s, rows in zip(standards, parts, strict=True)
+            _axes(centre(X[rows]), noise, rank)
+            for centre, rows in zip(centrings, parts, strict=True)
         ]
-        for fold, standard, directions in zip(folds, standards[1:], axes[1:], strict=True):
-            held = standard.apply(X[thin(fold.test, MAX_ROWS)])
+        for fold, centre, directions in zip(folds, centrings[1:], axes[1:], strict=True):
+            held = centre(X[thin(fold.test, MAX_ROWS)])
             along = ((held @ directions.T) ** 2).mean(axis=0) + directions**2 @ noise
             rest = (held**2).sum() / len(held) + noise.sum() - along.sum()
             shown.append(
@@ -112,10 +128,9 @@ def learn_whitenings(
     counts = np.append(np.ones(rank), max(n_columns - rank, 1e-9))
     variances = isotonic_regression(np.median(shown, axis=0), weights=counts, increasing=False).x
     gains = (np.maximum(variances, 0.0) + least_variance) ** -0.5
-    base_gains = np.full(n_columns, gains[-1])
+    unmoved, base_gains = (np.zeros(n_columns), np.ones(n_columns)), np.full(n_columns, gains[-1])
     return [
-        Whitening(standard.mean, standard.scale, directions, gains[:-1] - gains[-1], base_gains)
-        for standard, directions in zip(standards, axes, strict=True)
+        Whitening(*unmoved, directions, gains[:-1] - gains[-1], base_gains) for directions in axes
     ]
 
 

@@ -1,6 +1,5 @@
 """Run an exported graph beside its model, since skl2onnx's own steps may round or approximate."""
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import onnxruntime
 from onnx import ModelProto

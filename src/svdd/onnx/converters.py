@@ -23,6 +23,7 @@ from svdd.onnx import formulas
 from svdd.onnx.graph import Graph, Tensor
 from svdd.onnx.kernels import Vectors
 from svdd.onnx.monitors import monitor_scores
+from svdd.series.estimator import SeriesMonitor
 from svdd.sphere.exact import SVDD
 from svdd.sphere.model import SphereModel
 
@@ -50,6 +51,11 @@ def refuse_unexportable(model: BaseEstimator) -> None:
     """Give the reason before any work is done."""
     check_is_fitted(model)
     last = last_step(model)
+    if isinstance(last, SeriesMonitor):
+        raise TypeError(
+            "A SeriesMonitor cannot be exported: a row's score depends on the rows before it, and "
+            "an ONNX graph keeps no past. Deploy its stream(), or export an SVDDMonitor."
+        )
     if isinstance(last, KernelMachine):
         Vectors.of(last.model_.basis)
 

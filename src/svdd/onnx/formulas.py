@@ -6,6 +6,7 @@ from svdd.classifier.layout import pairs, row_against
 from svdd.classifier.model import PairwiseModel
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.kernels import Basis, Expansion
+from svdd.kernels.logarithms import Mixture
 from svdd.monitor.whitening import Whitening
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
@@ -44,11 +45,9 @@ def log_similarities(model: SphereModel, x: Tensor) -> Tensor:
     )
 
 
-def log_sums(model: SphereModel, x: Tensor) -> Tensor:
-    """As `SphereModel.log_sums`."""
-    if (model.centre.expansion.weights < 0).any():
-        return log_similarities(model, x) + np.log(model.level)
-    return _log_part(model, +1, x)
+def mixture_logs(mixture: Mixture, x: Tensor) -> Tensor:
+    """As `Mixture.logs`."""
+    return Vectors.of(mixture.basis).log_sums(x, mixture.weights, mixture.apart)
 
 
 def _log_part(model: SphereModel, sign: int, x: Tensor) -> Tensor:

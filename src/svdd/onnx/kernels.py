@@ -8,6 +8,7 @@ import numpy as np
 
 from svdd.kernels import Basis, Kernel
 from svdd.kernels.origins import typical_row
+from svdd.kernels.profiles import SAME_ROW
 from svdd.onnx.graph import Tensor
 from svdd.runtime.arrays import Floats, Indices, dense
 
@@ -129,12 +130,13 @@ class Vectors:
             else self.of_dots(squares * self.kernel.gamma)
         )
 
-    def log_sums(self, x: Tensor, weights: Floats) -> Tensor:
-        """The log of a radial kernel's textbook sum, with positive weights."""
+    def log_sums(self, x: Tensor, weights: Floats, apart: bool = False) -> Tensor:
+        """The log of a radial kernel's textbook sum, as a `Mixture` takes it."""
         logs = np.log(weights[self.order])
 
         def chunk_logs(chunk: Tensor) -> Tensor:
-            terms = self.exponents(chunk) + logs
+            terms = self.exponents(chunk)
+            terms = ((terms > -SAME_ROW).where(-np.inf, terms) if apart else terms) + logs
             top = terms.reduce("Max")
             return (terms - top).then("Exp").reduce("Sum").then("Log") + top
 

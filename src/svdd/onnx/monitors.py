@@ -5,7 +5,9 @@ import numpy as np
 from svdd.monitor.columns import numeric_codes
 from svdd.monitor.gaps import FARTHEST, Filler
 from svdd.monitor.scorer import NO_READING, STEEPNESS, ViewScorer
-from svdd.onnx.formulas import log_sums, whiten
+from svdd.monitor.views import View
+from svdd.monitor.whitening import Whitening
+from svdd.onnx.formulas import mixture_logs, whiten
 from svdd.onnx.graph import BOOL, DOUBLE, INT64, Tensor
 from svdd.qp.problem import TINY
 
@@ -33,10 +35,20 @@ def monitor_scores(scorer: ViewScorer, x: Tensor) -> Tensor:
     if scorer.filler is not None:
         filled = _fill(scorer.filler, x.columns(scorer.varying), is_gap.columns(scorer.varying))
         for view in scorer.views:
-            logs = log_sums(view.sphere, whiten(view.whitening, filled[view is scorer.views[-1]]))
-            distances = view.sigma * (0.0 - logs).at_least(0.0).then("Sqrt")
-            worst = ((distances - view.middle) / view.spread).at_least(worst)
+            worst = _abnormality(view, filled[view is scorer.views[-1]]).at_least(worst)
     return 0.0 - (is_gap.cast().reduce("Min") > 0.0).where(NO_READING, worst)
+
+
+def _abnormality(view: View, x: Tensor) -> Tensor:
+    """As `View.abnormality`."""
+    normal, outliers = view.part(+1), view.part(-1)
+    assert isinstance(view.lens, Whitening)
+    assert normal is not None
+    z = whiten(view.lens, x)
+    logs = mixture_logs(normal, z)
+    if outliers is not None:
+        logs = logs - (mixture_logs(outliers, z).then("Exp") / view.level + 1.0).then("Log")
+    return (view.sigma * (0.0 - logs).at_least(0.0).then("Sqrt") - view.middle) / view.spread
 
 
 def _fill(filler: Filler, x: Tensor, is_gap: Tensor) -> tuple[Tensor, Tensor]:

@@ -55,13 +55,21 @@ def choose_start(problem: Problem) -> Start:
 
 def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) -> Start:
     """Start from the coefficients of a similar problem, and from its ``gradient`` if known."""
-    b = problem.feasible(guess)
-    if gradient is None or len(problem) <= SMALL:
+    if gradient is None:
+        return Start(problem.feasible(guess), np.arange(len(problem)))
+    # What the sum lacks goes to the lowest gradients, and any excess comes off the highest.
+    b, order = np.clip(guess, problem.lower, problem.upper), np.argsort(gradient)
+    missing = problem.total - b.sum()
+    rows = order if missing > 0 else order[::-1]
+    room = np.minimum((problem.upper - b if missing > 0 else b - problem.lower)[rows], abs(missing))
+    b[rows] += np.sign(missing) * np.clip(abs(missing) - (np.cumsum(room) - room), 0.0, room)
+    b = problem.feasible(b)
+    if len(problem) <= SMALL:
         return Start(b, np.arange(len(problem)))
-    is_free = (b > problem.lower) & (b < problem.upper)
-    boundary, n_free = int(np.sum(b == problem.upper)), int(is_free.sum())
-    band = _band(np.argsort(gradient), boundary, b, THINNING * n_free)
-    return Start(b, np.union1d(band, np.flatnonzero(is_free)))
+    can_rise, can_fall = (b < problem.upper)[order], (b > problem.lower)[order]
+    boundary, n_free = len(b) - int(can_rise.sum()), int(np.sum(can_rise & can_fall))
+    is_misplaced = np.where(np.arange(len(b)) < boundary, can_rise, can_fall)
+    return Start(b, np.union1d(_band(order, boundary, b, THINNING * n_free), order[is_misplaced]))
 
 
 def _band(order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:

@@ -2,18 +2,25 @@
 
 from typing import Self
 
+import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
+from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.validation import check_precomputed, validate_weights
 from svdd.kernels import KernelFunction
-from svdd.runtime.arrays import Column, Data, Seed
+from svdd.qp import Settings
+from svdd.runtime.arrays import Column, Data, Matrix, Seed
 from svdd.sphere.detector import SphereDetector
-from svdd.sphere.parameters import PerClass
-from svdd.sphere.training import LabelledRows, train_sphere
+from svdd.sphere.parameters import PerClass, SphereParameters
+from svdd.sphere.training import LabelledRows, SphereStart, solve_exactly
+from svdd.window import Windowed, has_window
+
+MOST_CHANGE = 0.25  # the share of the coefficients that may leave the window for a warm start
 
 
-class SVDD(SphereDetector):
+class SVDD(Windowed, SphereDetector):
     """Support Vector Data Description: the smallest kernel sphere around the normal rows.
 
     Parameters
@@ -62,6 +69,8 @@ class SVDD(SphereDetector):
         Picks the tuning sample.
     verbose : bool, default=False
         Show progress bars.
+    window : int, optional
+        Keep this many of the last training rows, and offer `partial_fit`.
 
     Attributes
     ----------
@@ -123,6 +132,7 @@ class SVDD(SphereDetector):
         n_jobs: int | None = None,
         random_state: Seed = 0,
         verbose: bool = False,
+        window: int | None = None,
     ) -> None:
         self.frac_error = frac_error
         self.sigma = sigma
@@ -142,6 +152,7 @@ class SVDD(SphereDetector):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.window = window
 
     def fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
         """Find the sphere.
@@ -165,10 +176,66 @@ class SVDD(SphereDetector):
             rows = self._read_training_rows(X)
             if parameters.precomputed:
                 check_precomputed(rows, distances=True, training=True)
-            is_outlier = find_outliers(y, self.outlier_label, rows.shape[0])
-            data = LabelledRows(rows, is_outlier, validate_weights(sample_weight, rows.shape[0]))
-            self._publish(train_sphere(data, parameters, settings), parameters)
+            self._learn(self._labelled(rows, y, sample_weight), parameters, settings, None)
         return self
+
+    @available_if(has_window)
+    def partial_fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
+        """Add these rows to the window, and fit on the last ``window`` rows. Needs ``window``.
+
+        The arguments are as in `fit`. ``support_`` then counts from the window's first row. Tuning
+        starts from the last sigma, and the solver from the last solution. If it raises or is
+        interrupted, nothing has changed.
+        """
+        parameters = self._parameters()
+        with self._fitting() as settings:
+            is_fitted = "n_features_in_" in vars(self)
+            rows = self._header.read(as_rows(X)) if is_fitted else self._read_training_rows(X)
+            new, zeros = (
+                self._labelled(rows, y, sample_weight, partial=True),
+                np.zeros(rows.shape[0]),
+            )
+            distances = self.model_.squared_distances(rows) if is_fitted else zeros
+            window, kept = self._slide(
+                rows, is_outlier=new.is_outlier, weights=new.weights, b=zeros, distances=distances
+            )
+            data = LabelledRows(
+                window, kept["is_outlier"], validate_weights(kept["weights"], window.shape[0])
+            )
+            # With few of the old coefficients left, a cold start is the better one.
+            is_warm = is_fitted and abs(kept["b"].sum() - 1) < MOST_CHANGE
+            start = SphereStart(kept["b"], kept["distances"], self.sigma_) if is_warm else None
+            self._learn(data, parameters, settings, start)
+        return self
+
+    def _parameters(self) -> SphereParameters:
+        self._check_window()
+        if self.window is not None and self.metric == "precomputed":
+            raise ValueError("A window needs features, so metric='precomputed' cannot be used.")
+        return super()._parameters()
+
+    def _labelled(
+        self, X: Matrix, y: Column, sample_weight: Column, partial: bool = False
+    ) -> LabelledRows:
+        weights = validate_weights(sample_weight, X.shape[0], partial=partial)
+        return LabelledRows(X, find_outliers(y, self.outlier_label, X.shape[0]), weights)
+
+    def _learn(
+        self,
+        data: LabelledRows,
+        parameters: SphereParameters,
+        settings: Settings,
+        start: SphereStart | None,
+    ) -> None:
+        sphere = solve_exactly(data, parameters, settings, start)
+        self._publish(sphere.as_fit(), parameters)
+        if self.window is None:
+            self._forget()
+        else:
+            b, distances, _ = sphere.as_start()
+            self._remember(
+                data.X, is_outlier=data.is_outlier, weights=data.weights, b=b, distances=distances
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

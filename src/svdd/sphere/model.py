@@ -87,12 +87,6 @@ class SphereModel:
             scores[far] = log_P - np.log(below[far])
         return scores
 
-    def log_sums(self, X: Matrix) -> Floats:
-        """`log_similarities` plus the log of the level: without outliers, the kernel sum's log."""
-        if self._negative is None:
-            return self._positive.logs(X)
-        return self.log_similarities(X) + math.log(self.level)
-
     def residuals(self, X: Matrix) -> Floats:
         """Each row less the kernel-weighted mean of the normal support vectors, over sigma."""
         kernel = self.centre.kernel

@@ -43,10 +43,11 @@ class LabelledRows(NamedTuple):
 
 
 class SphereStart(NamedTuple):
-    """What a fit on similar rows found."""
+    """What a fit on similar rows found, for each of the new rows."""
 
-    coefficients: Floats | None = None  # one for each of the new rows
-    sigma: float | None = None  # where tuning begins
+    coefficients: Floats
+    squared_distances: Floats
+    sigma: float
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,29 @@ class ExactSphere:
     sigma: float
     search: SigmaSearch | None
 
+    def as_start(self) -> SphereStart:
+        """The coefficients and roughly the distances of the caller's rows, for a later fit."""
+        merged, solution = self.merged, self.solved.solution
+        distinct = np.repeat(np.arange(len(merged.index)), np.diff(merged.starts))
+        b, distances = np.zeros((2, self.X.shape[0]))
+        b[merged.copies] = (solution.coefficients / merged.weights)[distinct] * merged.copy_weights
+        distances[merged.copies] = self._constant - 2 * solution.gradient[distinct]
+        return SphereStart(b, distances, self.sigma)
+
+    @property
+    def _constant(self) -> float:
+        solution = self.solved.solution
+        return float(
+            np.sum(solution.coefficients * (solution.gradient + self.rows.gram.diagonal / 2))
+        )
+
     def as_fit(self) -> SphereFit:
         """The same sphere, in terms of the caller's rows."""
         rows, solved, kernel = self.rows, self.solved, self.rows.gram.kernel
         b, outcome = solved.solution.coefficients, solved.solution.outcome
         support, _, shared_out = self.merged.share_out(b[None], solved.costs.bounds(rows))
         basis = Basis.among(kernel, self.X, support)
-        constant = float(np.sum(b * (solved.solution.gradient + rows.gram.diagonal / 2)))
+        constant = self._constant
         centre = Point(Expansion(basis, shared_out[0]), constant)
         outside, is_outlier = solved.outside, rows.is_outlier
         n_tuning_steps = self.search.n_iter if self.search else 0
@@ -111,7 +128,7 @@ def solve_exactly(
     start: SphereStart | None = None,
 ) -> ExactSphere:
     """Merge the rows, choose sigma, and solve."""
-    X, start = data.X, start or SphereStart()
+    X = data.X
     merged = merge_rows(X, data.is_outlier.astype(np.int8), data.weights)
     is_outlier = merged.labels == 1
     costs = parameters.costs(merged.weights[~is_outlier].sum(), merged.weights[is_outlier].sum())
@@ -132,8 +149,9 @@ def solve_exactly(
     kernel = Kernel(parameters.kernel, sigma**-2, *shape, origin, parameters.precomputed)
     rows = TrainingSet(Gram.of(kernel, X, merged.index), merged.weights, is_outlier)
 
-    guess = None if start.coefficients is None else Guess(merged.add_up(start.coefficients))
-    search = None
+    guess, search = None, None
+    if start is not None:  # the nearer a row, the higher its gradient
+        guess = Guess(merged.add_up(start.coefficients), -start.squared_distances[merged.index])
     if parameters.tunes_sigma:
         median = median_distance(*targets, n_sampled=N_MEDIAN_ROWS)
         bounds = parameters.sigma_bounds
@@ -144,7 +162,7 @@ def solve_exactly(
         goal = min(1.0, costs.rejected_share(rows) + parameters.frac_sv)
         with progress("Tuning sigma", settings.verbose) as report:
             search = SigmaSearch(sample, costs, goal, settings, report)
-            best = search.run(start.sigma or median, *bounds)
+            best = search.run(start.sigma if start else median, *bounds, is_close=start is not None)
         guess = best.guess if sample is rows else guess
         sigma, rows = best.sigma, rows.with_sigma(best.sigma)
 

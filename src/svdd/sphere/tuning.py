@@ -21,7 +21,7 @@ from svdd.runtime.arrays import Floats
 from svdd.runtime.progress import Report
 from svdd.sphere.fitting import Costs, Guess, TrainingSet, solve_sphere, support_fraction
 
-FIRST_STEP = math.log(2.0)
+FIRST_STEP, CLOSE_STEP = math.log(2.0), math.log(1.05)
 RESOLUTION = 2e-3  # in log sigma
 BURST = 3  # trials for the minimiser before the bracket is tightened
 USUAL_TRIALS = 12  # sets the pace of the progress bar
@@ -74,11 +74,16 @@ class SigmaSearch:
     def n_iter(self) -> int:
         return sum(trial.n_iter for trial in self.trials.values())
 
-    def run(self, start: float, lowest: float, highest: float) -> Trial:
+    def run(self, start: float, lowest: float, highest: float, is_close: bool = False) -> Trial:
         """Search from the sigma ``start``, between the other two."""
         with suppress(GoalMet):
             low, high = math.log(lowest), math.log(highest)
-            if self._straddle(min(max(math.log(start), low), high), low, high):
+            if self._straddle(
+                min(max(math.log(start), low), high),
+                low,
+                high,
+                CLOSE_STEP if is_close else FIRST_STEP,
+            ):
                 while np.ptp(bracket := self._bracket()) > RESOLUTION:
                     minimize_scalar(
                         lambda log_sigma: self._mismatch(log_sigma) ** 2,
@@ -98,10 +103,10 @@ class SigmaSearch:
             "loss": (shares - self.goal) ** 2,
         }
 
-    def _straddle(self, here: float, low: float, high: float) -> bool:
+    def _straddle(self, here: float, low: float, high: float, step: float) -> bool:
         """Step until the mismatch changes sign; return False if the goal is out of reach."""
         too_narrow = self._mismatch(here) > 0
-        step = FIRST_STEP if too_narrow else -FIRST_STEP
+        step = step if too_narrow else -step
         while True:
             there = min(max(here + step, low), high)
             all_support = self.trials[here].guess.coefficients[~self.rows.is_outlier].all()
