@@ -129,3 +129,22 @@ def test_an_exact_fit_on_a_frame_keeps_its_column_names():
     fitted = SVDD().fit(dd.from_pandas(table, npartitions=2))
     assert list(fitted.feature_names_in_) == ["a", "b"]
     assert_array_equal(fitted.dual_coef_, SVDD().fit(table).dual_coef_)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_some_columns_of_parquet_files_whose_partitions_dask_fuses(tmp_path, labelled):
+    X, y = two_classes(8000, 12, shift=3.0)
+    table, columns = pd.DataFrame(X).add_prefix("x").assign(y=y), ["x0", "x1"]
+    for part in range(8):
+        table[1000 * part : 1000 * (part + 1)].to_parquet(tmp_path / f"{part}.parquet")
+    lazy = dd.read_parquet(tmp_path)
+    fitted = model().fit(lazy[columns], lazy["y"] if labelled else None)
+    assert_same_model(fitted, model().fit(table[columns], y if labelled else None), table[columns])
+    assert_array_equal(fitted.predict(lazy[columns]).compute(), fitted.predict(table[columns]))
+
+
+def test_a_classifier_scores_a_frame():
+    X, y = two_classes()
+    table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y)
+    lazy, fitted = dd.from_pandas(table, npartitions=3), SMOClassifier().fit(table[["a", "b"]], y)
+    assert fitted.score(lazy[["a", "b"]], lazy["y"]) == fitted.score(table[["a", "b"]], y)

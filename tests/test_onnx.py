@@ -17,9 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import gaussian, normal, two_classes
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.monitor.whitening import Whitener
 from svdd.onnx import to_onnx
+from svdd.svm import SVC, OneClassSVM
 
 
 def load(exported):
@@ -50,6 +51,7 @@ def assert_same(model, X):
         SVDD(sigma=1e6, outlier_label=None),
         *(SVDD(kernel=kernel) for kernel in ("laplacian", "linear", "poly")),
         NystroemSVDD(n_components=12),
+        SVC(kernel="poly"),
         SVDDMonitor(),
         SVDDMonitor(make_pipeline(Whitener(), SVDD(sigma="narrow"))),
         SVDDMonitor(SVDD(sigma=1e4, outlier_label=None)),
@@ -108,6 +110,8 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=f"{cause} kernel cannot be exported"):
             to_onnx(model.fit(data, y), data)
+    with pytest.raises(TypeError, match="keeps no past"):
+        to_onnx(SeriesMonitor().fit(normal(200, 3)), X)
     with pytest.raises(NotFittedError):
         to_onnx(SVDD(), X)
     wide = sparse.eye_array(200, 2**20, format="csr")
@@ -159,7 +163,7 @@ def test_calibrated_probabilities(labels, dtype, ensemble):
 def test_a_graph_that_would_disagree_is_refused():
     X, y = two_classes()
     isotonic = CalibratedClassifierCV(SMOClassifier(), method="isotonic").fit(X, y)
-    with pytest.raises(ValueError, match="disagrees|does not run"):
+    with pytest.raises(ValueError, match=r"disagrees|does not run"):
         to_onnx(isotonic, X)
 
 
@@ -209,3 +213,8 @@ def test_every_operator_set_plain_skl2onnx_and_batches_of_any_length(model, opse
     assert [len(result) for result in session.run(None, {"X": X[:0]})] == [0, 0]
     new = normal(9000, 3, 1)
     assert_allclose(session.run(None, {"X": new})[1], model.decision_function(new), atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+def test_a_one_class_svm(kernel):
+    assert_same(OneClassSVM(kernel=kernel, nu=0.1).fit(normal(300, 3) + 1), normal(300, 3, 1) + 1)

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import normal, two_classes
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.plotting import BoundaryDisplay, ContributionDisplay, ControlChartDisplay, TuningDisplay
+from svdd.svm import SVC, OneClassSVM
 
 matplotlib.use("Agg")
 NAMES = [r"cost $\notmaths{$", "_from $1 to $2"]
@@ -31,7 +32,16 @@ def drawn_text(display):
 
 
 @pytest.mark.parametrize(
-    "model", [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(), SVDDMonitor()]
+    "model",
+    [
+        SVDD(),
+        NystroemSVDD(n_components=10),
+        SMOClassifier(),
+        SVC(),
+        OneClassSVM(),
+        SVDDMonitor(SVDD()),
+        SVDDMonitor(),
+    ],
 )
 def test_boundary(model, ax):
     X, y = two_classes(200, 2, shift=2.0)
@@ -42,7 +52,7 @@ def test_boundary(model, ax):
     grid = pd.DataFrame(np.c_[display.xx.ravel(), display.yy.ravel()], columns=NAMES)
     assert_allclose(display.responses[-1].ravel(), pipeline.decision_function(grid))
     if isinstance(model, SVDDMonitor):
-        assert len(display.support_vectors) == len(model.estimator_[-1].support_)
+        assert len(display.support_vectors) == len(getattr(model.estimator_, "support_", []))
     else:
         assert_array_equal(display.support_vectors, X[np.sort(model.support_)])
     assert all(name in drawn_text(display) for name in NAMES)
@@ -86,3 +96,33 @@ def test_refusals():
         TuningDisplay.from_estimator(model)
     with pytest.raises(ValueError, match="2 columns"):
         BoundaryDisplay.from_estimator(model, normal(50, 3))
+
+
+@pytest.mark.parametrize("kind", [SVDDMonitor, SeriesMonitor])
+def test_control_chart_shades_events_in_the_frames_own_zone(kind, ax):
+    times = pd.date_range("2024-05-01 08:00", periods=600, freq="min", tz="Asia/Tokyo")
+    X = pd.DataFrame(normal(600, 2), index=times)
+    monitor = kind().fit(X)
+    X.iloc[100:130, 0] += 9
+    X.iloc[300:340, 1], X.iloc[500, 0] = 0.5, 1e12
+    display = ControlChartDisplay.from_estimator(monitor, X, ax=ax)
+    assert len(ax.patches) == len(monitor.events(X)) >= 2
+    assert all(words in drawn_text(display) for words in ("event: stuck", "16:00"))
+    assert "00:00" not in [label.get_text() for label in ax.get_xticklabels()]
+    heights = (ax.transData + ax.transAxes.inverted()).transform([[0, 0], [0, display.threshold]])
+    assert heights[1, 1] - heights[0, 1] > 0.1  # one vast score has not flattened the rest
+
+
+def test_a_few_huge_rows_do_not_outvote_the_rest(ax):
+    X = normal(500, 3)
+    rows = X[:20] + np.array([7, 0, 0])
+    rows[:2, 2] = 1e6
+    display = ContributionDisplay.from_estimator(SVDDMonitor().fit(X), rows, ax=ax)
+    assert display.contributions.argmax() == 0
+
+
+def test_control_chart_of_a_one_class_svm(ax):
+    X = normal(200, 2)
+    model = OneClassSVM(nu=0.1).fit(X)
+    ControlChartDisplay.from_estimator(model, X + 0.1, ax=ax)
+    assert len(ax.collections[0].get_offsets()) == np.sum(model.predict(X + 0.1) == -1)

@@ -18,12 +18,15 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 from support import normal, two_classes
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import svdd
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
 from svdd.kernels import dense_sweep
+from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import Team
 
 MODELS = [SVDD(sigma=1.0), SMOClassifier(100.0), SVDDMonitor(), NystroemSVDD(n_components=50)]
@@ -194,3 +197,58 @@ def test_the_cache_changes_no_result_and_keeps_to_its_size(megabytes, container)
         tracemalloc.stop()
         np.testing.assert_allclose(model.decision_function(X), plain, atol=1e-5)
         assert megabytes == 200 or peak < 1800**2 * 8
+
+
+def test_an_upgrade_that_changes_one_file_runs_the_new_machine_code(tmp_path):
+    package = tmp_path / "svdd"
+    shutil.copytree(Path(svdd.__file__).parent, package)
+    code = """
+        import numpy as np
+        from svdd.kernels import Basis, Kernel
+        print(Basis(Kernel("rbf"), np.zeros((1, 1))).values(np.ones((1, 1)))[0, 0])
+    """
+    assert float(run_python(code, PYTHONPATH=str(tmp_path))) == pytest.approx(np.expm1(-1))
+    profiles = package / "kernels" / "profiles.py"
+    profiles.write_text(profiles.read_text().replace("rate = -gamma *", "rate = -2 * gamma *"))
+    assert float(run_python(code, PYTHONPATH=str(tmp_path))) == pytest.approx(np.expm1(-2))
+
+
+def test_importing_cvxopt_leaves_all_threads():
+    code = "{}from svdd.runtime.threads import Team; print(Team(None).size)"
+    assert run_python(code.format("import cvxopt.blas; ")) == run_python(code.format(""))
+
+
+def test_a_disabled_compiler_is_named():
+    code = """
+        import svdd
+        try:
+            svdd.SVDD().fit([[0.0], [1.0]])
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "NUMBA_DISABLE_JIT" in run_python(code, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SMOClassifier(max_iter=2),
+        make_pipeline(SVDD(sigma=1.0, max_iter=2)),
+        SVDDMonitor(SVDD(sigma=1.0, max_iter=2)),
+    ],
+)
+def test_a_warning_points_at_the_caller(model):
+    with pytest.warns(ConvergenceWarning) as caught:
+        model.fit(*two_classes())
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_the_blas_limit_nests_and_leaves_the_threads_of_our_own():
+    before, size = threadpool_info(), default_thread_count()
+    with serial_blas(), serial_blas():
+        assert default_thread_count() == size
+        assert {
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        } == {1}
+        SVDDMonitor().fit(normal(2000, 3))
+    assert threadpool_info() == before

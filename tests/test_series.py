@@ -260,4 +260,4 @@ def test_contributions_sensitivity_scores_and_recalibration(monitor):
 def test_other_lags_and_smoothing(options):
     fitted, X = SeriesMonitor(**options).fit(slow(3000, 0, 0.6)), slow(3000, 1, 0.6)
     assert alarm_rate(fitted, X) < 0.03
-    assert alarm_rate(fitted, X + [8, 0, 0, 0]) > 0.95
+    assert alarm_rate(fitted, X + np.array([8, 0, 0, 0])) > 0.95

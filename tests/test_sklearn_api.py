@@ -12,6 +12,7 @@ from support import two_classes
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.monitor.whitening import Whitener
+from svdd.svm import SVC, OneClassSVM
 
 
 def expected_failures(estimator):
@@ -23,6 +24,12 @@ def expected_failures(estimator):
             "check_methods_subset_invariance": in_order,
             "check_outliers_fit_predict": by_chance,
             "check_outliers_train": by_chance,
+        }
+    if isinstance(estimator, SVC | OneClassSVM):
+        reason = "As in scikit-learn, gamma='scale' and class_weight='balanced' ignore weights."
+        return {
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
         }
     return {}
 
@@ -40,6 +47,9 @@ def expected_failures(estimator):
         SVDD(window=500),
         SeriesMonitor(),
         SeriesMonitor(window=500),
+        SVDD(contamination=0.1),
+        SVC(),
+        OneClassSVM(),
         Whitener(),
         SMOClassifier(),
         SMOClassifier(kernel="linear"),
@@ -68,3 +78,14 @@ def test_a_parallel_grid_search_over_a_pipeline_needs_no_scoring(model, grid):
     assert list(best[-1].feature_names_in_) == ["a", "b", "c"]
     for twin in pickle.loads(pickle.dumps(best)), clone(best).fit(frame, y):
         assert_array_equal(twin.decision_function(frame), best.decision_function(frame))
+
+
+@pytest.mark.parametrize(
+    "kind", [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, SeriesMonitor, SVC, OneClassSVM]
+)
+def test_a_notebook_shows_help_for_every_parameter(kind):
+    for name in kind().get_params():
+        assert f"\n    {name} : " in kind.__doc__.replace("\n" + name, "\n    " + name)
+    if "param-doc-description" in StandardScaler()._repr_html_().split("</style>")[1]:
+        shown = kind()._repr_html_().split("</style>")[1]
+        assert shown.count('class="param-doc-description"') == len(kind().get_params())

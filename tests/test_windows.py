@@ -1,6 +1,7 @@
 """``partial_fit`` gives what ``fit`` gives on the last ``window`` rows."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def test_a_sphere_with_labels_and_weights(window, kernel, container):
     weights = np.random.default_rng(0).integers(0, 3, len(X))
     model = SVDD(sigma=2.0, kernel=kernel, window=window)
     edges = window * np.array([0, 10, 16, 17, 18, 30, 31, 32]) // 16
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         model.partial_fit(container(X[start:stop]), y[start:stop], weights[start:stop])
         last = slice(max(stop - window, 0), stop)
         fresh = SVDD(sigma=2.0, kernel=kernel).fit(X[last], y[last], weights[last])

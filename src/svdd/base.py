@@ -1,9 +1,11 @@
 """What all the estimators share: whole-or-nothing fits, the fitted model, the saved format."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,11 +15,11 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
 from svdd.inputs.batches import map_rows
-from svdd.inputs.containers import Rows, as_rows
+from svdd.inputs.containers import Rows, as_items, as_rows
 from svdd.inputs.header import Header
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.validation import check_number, check_option, check_precomputed
-from svdd.kernels import Basis, Kernel
+from svdd.kernels import Basis, Kernel, KernelFunction
 from svdd.qp import SOLVERS, Outcome, Settings, Status
 from svdd.runtime.arrays import Data, Indices, Matrix, Results
 from svdd.runtime.messages import warn
@@ -33,6 +35,12 @@ _models: WeakKeyDictionary[BaseEstimator, Any] = WeakKeyDictionary()
 class Estimator(BaseEstimator, Generic[Model]):
     """An estimator that publishes a fit as attributes, and scores with a model built from them."""
 
+    # A notebook shows each parameter's help only beside a link. The help is in the class's file.
+    _doc_link_module, _doc_link_template = "svdd", "{source}"
+
+    def _doc_link_url_param_generator(self) -> dict[str, str]:
+        return {"source": Path(inspect.getfile(type(self))).as_uri()}
+
     @property
     def model_(self) -> Model:
         """What scoring needs, packed on first use and again after any attribute is set."""
@@ -44,8 +52,11 @@ class Estimator(BaseEstimator, Generic[Model]):
     def _build_model(self) -> Model:
         raise NotImplementedError
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self) or "support_" in vars(self)
+
     def _check_fitted(self) -> None:
-        if "n_features_in_" not in vars(self):
+        if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
     @property
@@ -99,6 +110,7 @@ MachineModel = TypeVar("MachineModel", bound=KernelModel)
 class KernelMachine(Estimator[MachineModel]):
     """An estimator that poses a quadratic programme over a kernel."""
 
+    kernel: str | KernelFunction
     degree: int
     coef0: float
     solver: str
@@ -121,7 +133,9 @@ class KernelMachine(Estimator[MachineModel]):
         check_number("tol", self.tol)
         check_number("cache_size", self.cache_size, ends="[)")
         if self.max_iter != -1:
-            check_number("max_iter (unless -1, for no fixed limit)", self.max_iter, integer=True)
+            check_number(
+                "max_iter (unless -1, for no fixed limit)", self.max_iter, ends="[)", integer=True
+            )
         if self.n_jobs is not None:
             check_number("n_jobs", self.n_jobs, -math.inf, integer=True)
             if self.n_jobs == 0:
@@ -132,10 +146,22 @@ class KernelMachine(Estimator[MachineModel]):
 
     def _read_training_rows(self, X: Data) -> Matrix:
         """Check ``X``, and publish its columns."""
+        if callable(self.kernel) and (items := as_items(X)) is not None:
+            for name in "n_features_in_", "feature_names_in_":
+                vars(self).pop(name, None)
+            return items
         rows = as_rows(X)
         values = as_matrix(rows)
         Header.of(type(self), rows).publish(self)
         return values
+
+    def _check_training_matrix(self, X: Matrix) -> None:
+        if self._is_precomputed:
+            check_precomputed(X, distances=self.kernel != "precomputed", training=True)
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return self.kernel == "precomputed"
 
     def _basis(self) -> Basis:
         return Basis.checked(Kernel(**self._kernel_fields), self.support_vectors_, self.support_)
@@ -143,6 +169,8 @@ class KernelMachine(Estimator[MachineModel]):
     def _map_rows(self, score: Callable[[Matrix], np.ndarray], X: Data, width: int = 1) -> Results:
         """Check ``X`` and apply a model's method. ``width`` is how many values a row takes."""
         basis = self.model_.basis
+        if "n_features_in_" not in vars(self):  # only the user's kernel can read such rows
+            return score(as_items(X, always=True))
         function = partial(_read_and_score, self._header, basis.kernel, score)
         return map_rows(function, X, self.n_jobs, max(width, basis.row_width))
 
@@ -163,7 +191,10 @@ class KernelMachine(Estimator[MachineModel]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.pairwise, tags.input_tags.sparse = (
+            self._is_precomputed,
+            not self._is_precomputed,
+        )
         return tags
 
 

@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
-from sklearn.base import is_classifier
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from svdd.inputs.containers import as_frame
+from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.labels import find_outliers
+from svdd.inputs.numbers import as_matrix
 from svdd.monitor import pipelines
-from svdd.monitor.estimator import SVDDMonitor
-from svdd.runtime.arrays import Floats, Mask
+from svdd.monitor.events import blame_shares
+from svdd.monitor.interface import Monitor
+from svdd.monitor.runs import find_times
+from svdd.runtime.arrays import Column, Data, Floats, Mask, dense
 
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
-    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+    from matplotlib.figure import Figure, SubFigure
     from matplotlib.ticker import FormatStrFormatter, NullLocator, PercentFormatter
 except ImportError as error:
     raise ImportError(
@@ -29,12 +32,14 @@ except ImportError as error:
 __all__ = ["BoundaryDisplay", "ContributionDisplay", "ControlChartDisplay", "TuningDisplay"]
 
 NORMAL, ALARM, INK = "tab:blue", "tab:red", "0.15"
+EVENT_COLOURS = {"alarm": ALARM, "stuck": "tab:orange", "missing": "0.4"}
+FAR = 20  # times the threshold; a score beyond it would flatten the rest of a linear axis
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that the user supplied
 
 
 class _Display:
     ax_: Axes
-    figure_: Any
+    figure_: Figure | SubFigure
 
     def _start(self, ax: Axes | None) -> Axes:
         self.ax_ = plt.subplots(layout="constrained")[1] if ax is None else ax
@@ -74,7 +79,13 @@ class BoundaryDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any = None, *, resolution: int = 200, ax: Axes | None = None
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Column = None,
+        *,
+        resolution: int = 200,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw the boundary of any of the estimators, alone or at the end of a pipeline.
 
@@ -92,21 +103,23 @@ class BoundaryDisplay(_Display):
             Where to draw; by default, in a new figure.
         """
         check_is_fitted(estimator)
-        values = check_array(X, dtype=np.float64)
+        rows = as_rows(X)
+        values = dense(as_matrix(rows))
         if values.shape[1] != 2:
             raise ValueError(f"A boundary is drawn in 2 columns, but X has {values.shape[1]}.")
         margins = 0.15 * np.where(np.ptp(values, axis=0) > 0, np.ptp(values, axis=0), 1.0)
         axes = np.linspace(values.min(axis=0) - margins, values.max(axis=0) + margins, resolution)
         xx, yy = np.meshgrid(*axes.T)
-        grid = np.c_[xx.ravel(), yy.ravel()]
-        grid = (
-            type(X)(dict(zip(X.columns, grid.T, strict=True))) if as_frame(X) is not None else grid
-        )
+        grid: Data = np.c_[xx.ravel(), yy.ravel()]
+        if isinstance(rows, nw.DataFrame):
+            grid = native(
+                with_columns(rows[np.zeros(xx.size, np.intp)], {0: xx.ravel(), 1: yy.ravel()})
+            )
 
         steps, core = _unwrap(estimator)
         if not is_classifier(core):
             responses = estimator.decision_function(grid)[None]
-            is_outlier = find_outliers(y, core.outlier_label, len(values))
+            is_outlier = find_outliers(y, getattr(core, "outlier_label", None), len(values))
             groups = {"normal": ~is_outlier, "labelled outlier": is_outlier}
         else:
             if len(core.classes_) == 2:
@@ -121,7 +134,7 @@ class BoundaryDisplay(_Display):
             responses=responses.reshape(-1, *xx.shape),
             X=values,
             groups=groups,
-            support_vectors=values[_is_support_vector(steps, core, X)],
+            support_vectors=values[_is_support_vector(steps, core, rows)],
             feature_names=_names(X),
             is_detector=not is_classifier(core),
         ).plot(ax)
@@ -158,58 +171,96 @@ class BoundaryDisplay(_Display):
 
 
 class ControlChartDisplay(_Display):
-    """Each row's abnormality in order, with the threshold and the alarms.
+    """Each row's abnormality in order, with the threshold, the alarms and a monitor's events.
 
     Make one with `from_estimator`. It keeps its ``ax_`` and ``figure_``.
     """
 
-    def __init__(self, *, abnormality: Floats, threshold: float, index: Any) -> None:
-        self.abnormality, self.threshold, self.index = abnormality, threshold, index
+    def __init__(
+        self,
+        *,
+        abnormality: Floats,
+        threshold: float,
+        index: np.ndarray,
+        label: str = "row",
+        zone: str | None = None,
+        events: Sequence[tuple[int, int, str]] = (),
+    ) -> None:
+        self.abnormality, self.threshold, self.events = abnormality, threshold, events
+        self.index, self.label, self.zone = index, label, zone
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any, *, ax: Axes | None = None) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, X: Data, *, groups: Column = None, ax: Axes | None = None
+    ) -> Self:
         """Draw the negative of a detector's ``score_samples`` against its threshold.
 
         Parameters
         ----------
         estimator : fitted detector
-            A monitor or a sphere, alone or at the end of a pipeline.
+            A monitor or a sphere, alone or at the end of a pipeline. A monitor's events are shaded.
         X : array-like of shape (n_samples, n_features)
-            Rows in time order. A DataFrame's index of times or numbers becomes the x axis.
+            Rows in time order. A frame's times, or its index of numbers, become the x axis.
+        groups : array-like of shape (n_samples,), optional
+            Separates a monitor's runs.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
         """
-        abnormality = -np.asarray(estimator.score_samples(X))
-        has_index = hasattr(X, "iloc") and X.index.dtype.kind in "Mfiu"
-        index = X.index if has_index else np.arange(len(abnormality))
-        threshold = -pipelines.last_step(estimator).offset_
-        return cls(abnormality=abnormality, threshold=threshold, index=index).plot(ax)
+        rows, detector = as_rows(X), pipelines.last_step(estimator)
+        events = []
+        if isinstance(detector, Monitor):
+            seen = as_rows(pipelines.transform(pipelines.split(estimator)[0], rows))
+            scores, found = detector.scores_and_events(seen, groups=groups)
+            events = [(event.start, event.end, event.kind) for event in found]
+        else:
+            scores = np.asarray(estimator.score_samples(X))
+        threshold, axis = -float(np.ravel(detector.offset_)[0]), _row_axis(rows)
+        return cls(abnormality=-scores, threshold=threshold, events=events, **axis).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or in a new figure."""
-        ax, alarms = self._start(ax), self.abnormality > self.threshold
-        ax.plot(self.index, self.abnormality, color=NORMAL, linewidth=0.8)
+        ax, index, alarms = self._start(ax), self.index, self.abnormality > self.threshold
+        ax.plot(index, self.abnormality, color=NORMAL, linewidth=0.8)
         ax.axhline(
             self.threshold, color=INK, linestyle="--", linewidth=1, label="threshold", gid="legend"
         )
+        label = f"alarm ({alarms.mean():.1%} of rows)"
         ax.scatter(
-            self.index[alarms],
+            index[alarms],
             self.abnormality[alarms],
             s=8,
             c=ALARM,
             zorder=3,
-            label=f"alarm ({alarms.mean():.1%} of rows)",
+            label=label,
             gid="legend",
         )
-        if self.abnormality.max() > 20 * abs(self.threshold) > 0:  # far rows would flatten the rest
-            ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(abs(self.threshold))))
-            ax.set_ylim(min(self.abnormality.min(), 0.0), 3 * self.abnormality.max())
-        is_time = self.index.dtype.kind == "M"
-        if is_time:
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-        ax.set_xlabel(
-            str(getattr(self.index, "name", None) or ("time" if is_time else "row")), **PLAIN
-        )
+        shown = set()
+        for start, end, kind in self.events:
+            style: dict[str, Any] = {
+                "label": f"event: {kind}",
+                "gid": None if kind in shown else "legend",
+            }
+            ax.axvspan(
+                index[start],
+                index[end],
+                color=EVENT_COLOURS[kind],
+                alpha=0.15,
+                linewidth=0,
+                **style,
+            )
+            shown.add(kind)
+        highest = self.abnormality[np.isfinite(self.abnormality)].max(initial=0.0)
+        if highest > FAR * abs(self.threshold) > 0:
+            # Ordinary scores keep a linear third of the axis, however many decades lie above them.
+            linear = 10 ** np.ceil(np.log10(abs(self.threshold)) - 0.3) * 2
+            ax.set_yscale(
+                "symlog", linthresh=linear, linscale=max(np.log10(highest / linear) / 2, 1)
+            )
+            ax.set_ylim(min(self.abnormality.min(), 0.0), 3 * highest)
+        if index.dtype.kind == "M":
+            ax.xaxis.set_major_locator(locator := AutoDateLocator(self.zone))
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+        ax.set_xlabel(self.label, **PLAIN)
         ax.set_ylabel("abnormality")
         self._legend(loc="upper left")
         return self
@@ -226,9 +277,11 @@ class ContributionDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, top: int = 10, ax: Axes | None = None
+        cls, estimator: BaseEstimator, X: Data, *, top: int = 10, ax: Axes | None = None
     ) -> Self:
-        """Draw each column's mean ``feature_contributions`` over the rows of ``X``.
+        """Draw each column's mean share of ``feature_contributions`` over the rows of ``X``.
+
+        Every row has one vote, so a few huge rows cannot outvote the rest.
 
         Parameters
         ----------
@@ -241,7 +294,7 @@ class ContributionDisplay(_Display):
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
         """
-        contributions = np.asarray(estimator.feature_contributions(X)).mean(axis=0)
+        contributions = blame_shares(np.asarray(estimator.feature_contributions(X))).mean(axis=0)
         return cls(contributions=contributions, feature_names=_names(X)).plot(ax, top=top)
 
     def plot(self, ax: Axes | None = None, *, top: int = 10) -> Self:
@@ -249,7 +302,8 @@ class ContributionDisplay(_Display):
         ax, shown = self._start(ax), np.argsort(-self.contributions, kind="stable")[:top][::-1]
         ax.barh(range(len(shown)), self.contributions[shown], color=NORMAL)
         ax.set_yticks(range(len(shown)), [self.feature_names[i] for i in shown], **PLAIN)
-        ax.set_xlabel("mean contribution")
+        ax.xaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
+        ax.set_xlabel("share of the blame")
         return self
 
 
@@ -263,7 +317,7 @@ class TuningDisplay(_Display):
         self.tuning_results, self.sigma = tuning_results, sigma
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, ax: Axes | None = None) -> Self:
         """Draw a sphere's ``tuning_results_``.
 
         Parameters
@@ -300,28 +354,38 @@ class TuningDisplay(_Display):
         return self
 
 
-def _names(X: Any) -> list[str]:
+def _names(X: Data) -> list[str]:
+    rows = as_rows(X)
     return (
-        list(map(str, X.columns))
-        if as_frame(X) is not None
-        else [f"x{i}" for i in range(np.shape(X)[1])]
+        list(map(str, rows.columns))
+        if isinstance(rows, nw.DataFrame)
+        else [f"x{i}" for i in range(rows.shape[1])]
     )
 
 
-def _unwrap(estimator: Any) -> tuple[list[Any], Any]:
+def _row_axis(X: Rows) -> dict[str, Any]:
+    """The positions along a control chart, what they are called, and their time zone."""
+    index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
+    if (times := find_times(X)) is not None and times.dtype != nw.Duration:
+        zone = getattr(times.dtype, "time_zone", None)
+        return {"index": times.to_numpy(), "label": str(times.name or "time"), "zone": zone}
+    if index is not None and index.dtype.kind in "fiu":
+        return {"index": index.to_numpy(), "label": str(index.name or "row")}
+    return {"index": np.arange(X.shape[0])}
+
+
+def _unwrap(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The preprocessing steps and the kernel machine, through pipelines and monitors."""
-    steps, last = pipelines.split(estimator)
-    if not isinstance(last, SVDDMonitor):
+    steps, last = pipelines.split(estimator)[0], pipelines.last_step(estimator)
+    if getattr(last, "estimator_", None) is None:
         return steps, last
     inner, core = _unwrap(last.estimator_)
     return steps + inner, core
 
 
-def _is_support_vector(steps: list[Any], core: Any, X: Any) -> Mask:
-    """Match by value, since ``X`` need not be the training set."""
-    for step in steps:
-        X = step.transform(X)
-    vectors = core.support_vectors_
-    vectors = vectors.toarray() if sparse.issparse(vectors) else vectors
-    distances = KDTree(vectors).query(np.asarray(X, np.float64))[0]
-    return distances <= 1e-9 * np.ptp(vectors)
+def _is_support_vector(steps: list[BaseEstimator], core: BaseEstimator, X: Rows) -> Mask:
+    """Match by value, since ``X`` need not be the training set. A default monitor shows none."""
+    if isinstance(core, Monitor):
+        return np.zeros(X.shape[0], bool)
+    vectors, rows = dense(core.support_vectors_), as_matrix(as_rows(pipelines.transform(steps, X)))
+    return KDTree(vectors).query(dense(rows))[0] <= 1e-9 * np.ptp(vectors)

@@ -1,30 +1,21 @@
-"""The classifier's scikit-learn interface."""
+"""The classifier with this package's own defaults."""
 
 from collections.abc import Mapping
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
-
-from svdd.base import KernelMachine
-from svdd.classifier.model import PairwiseModel
+from svdd.classifier.interface import PairwiseClassifier
 from svdd.classifier.training import (
     ClassifiedRows,
-    ClassifierFit,
     ClassifierParameters,
-    train_classifier,
 )
 from svdd.inputs.labels import find_classes
-from svdd.inputs.validation import check_option, check_precomputed, validate_weights
+from svdd.inputs.validation import validate_weights
 from svdd.kernels import KernelFunction
 from svdd.kernels.parameters import KernelParameters
-from svdd.qp import Status
-from svdd.runtime.arrays import Column, Data, Floats, Matrix, Results, dense
+from svdd.runtime.arrays import Column, Floats, Matrix, dense
 
 
-class SMOClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
+class SMOClassifier(PairwiseClassifier):
     """A kernel support vector classifier, with the attributes, shapes and signs of ``SVC``.
 
     Parameters
@@ -37,6 +28,7 @@ default="rbf"
     gamma : float or {"variance", "scale", "auto"}, default="variance"
         "variance" is one over the summed column variances. It equals "scale" on standardised
         data, and ignores column offsets, which ruin "scale". The others are as in ``SVC``.
+        The sigmoid kernel does depend on offsets, so for it "variance" means "scale".
     degree : int, default=3
         The degree of the polynomial kernel.
     coef0 : float, default=0.0
@@ -55,7 +47,7 @@ default="rbf"
     max_iter : int, default=-1
         The most SMO steps for one pair of classes. With -1, it runs until it converges or stalls.
     cache_size : float, default=200
-        The most megabytes to spend on caching distances or dot products between wide rows.
+        The most megabytes to spend on kernel values that are kept.
     n_jobs : int, optional
         The number of threads; -1 is one for each core. By default, as many as threadpoolctl,
         ``OMP_NUM_THREADS`` or a surrounding joblib worker allows.
@@ -134,87 +126,15 @@ default="rbf"
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Column, sample_weight: Column = None) -> Self:
-        """Fit one machine for each pair of classes.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, or the kernel matrix between them.
-        y : array-like of shape (n_samples,)
-            Class labels of any type.
-        sample_weight : array-like of shape (n_samples,), optional
-            Multiplies each row's ``C``: a weight of k counts as k copies of the row.
-
-        Returns
-        -------
-        SMOClassifier
-            The fitted estimator.
-        """
-        kernel = KernelParameters(self.kernel, self.gamma, self.degree, self.coef0)
-        parameters = ClassifierParameters(self.C, kernel, self.class_weight)
-        check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
-        with self._fitting() as settings:
-            rows = self._read_training_rows(X)
-            weights = validate_weights(sample_weight, rows.shape[0])
-            data = ClassifiedRows(rows, find_classes(y, weights), weights)
-            if self.kernel == "precomputed":
-                check_precomputed(rows, distances=False, training=True)
-            self._publish(train_classifier(data, parameters, settings), data)
-        return self
-
-    def decision_function(self, X: Data) -> Results:
-        """Return each row's signed distance from the margins.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
-            With a precomputed kernel, its values against all the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
-            With two classes, positive for ``classes_[1]``. Lazy for Dask input.
-        """
-        model = self.model_
-        by_class = model.n_classes > 2 and self.decision_function_shape == "ovr"
-        method = model.class_scores if by_class else model.decisions
-        return self._map_rows(method, X, model.row_width + len(model.offsets))
-
-    def predict(self, X: Data) -> Results:
-        """Return the class that wins the most pairs, for each row."""
-        model = self.model_
-        width = model.row_width + len(model.offsets) * bool(self.break_ties)
-        return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
-
     @property
     def coef_(self) -> Floats:
         """The weights of the columns, of shape (n_pairs, n_features). Linear kernel only."""
-        if self.model_.basis.kernel.function != "linear":
-            raise AttributeError("coef_ exists only for kernel='linear'.")
-        return dense(self.model_.normals())
+        return dense(self._normals())
 
-    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
-        model, kernel = fit.model, fit.model.basis.kernel
-        self.classes_, self.class_weight_ = data.classes.names, fit.class_weights
-        self._kernel_fields, self.gamma_ = kernel.fields, kernel.gamma
-        self.support_, self.support_vectors_ = fit.support, model.basis.vectors
-        self.n_support_, self.dual_coef_ = model.n_support, model.coefficients
-        self._offsets, self.intercept_ = model.offsets, model.intercepts()
-        self.shape_fit_, self.n_iter_, self.solver_ = data.X.shape, fit.n_iter, fit.worst.backend
-        self.fit_status_ = int(fit.worst.status is not Status.CONVERGED)
-        self._warn_unless_converged(fit.worst, "lower C")
-
-    def _build_model(self) -> PairwiseModel:
-        n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)
-        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
-
-
-def _labels(model: PairwiseModel, classes: np.ndarray, break_ties: bool, X: Matrix) -> np.ndarray:
-    return classes[model.winners(X, break_ties)]
+    def _problem(
+        self, X: Matrix, y: Column, sample_weight: Column
+    ) -> tuple[ClassifiedRows, ClassifierParameters]:
+        kernel = KernelParameters(self.kernel, self.gamma, self.degree, self.coef0)
+        weights = validate_weights(sample_weight, X.shape[0])
+        data = ClassifiedRows(X, find_classes(y, weights), weights)
+        return data, ClassifierParameters(self.C, kernel, self.class_weight)

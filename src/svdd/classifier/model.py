@@ -58,7 +58,8 @@ class PairwiseModel:
         origin = self.basis.kernel.origin
         if origin is None:
             return -self.offsets
-        along_origin = dense(self._centred(self.basis.vectors) @ origin.T).ravel()
+        with_origin = Expansion(Basis(Kernel("linear"), origin.reshape(1, -1)), np.ones(1))
+        along_origin = with_origin.sums(self._centred(self.basis.vectors))
         return -self.offsets - self.by_pair() @ along_origin
 
     def decisions(self, X: Matrix) -> Floats:

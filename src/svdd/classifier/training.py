@@ -16,6 +16,8 @@ from svdd.kernels.parameters import KernelParameters
 from svdd.qp import Outcome, Settings
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
+HARD_MARGIN = 1e100  # any larger C gives the same machine, and would overflow
+
 
 class ClassifiedRows(NamedTuple):
     X: Matrix
@@ -56,7 +58,7 @@ def train_classifier(
     totals = np.bincount(merged.labels, merged.weights).astype(np.float64)
     class_weights = _class_weights(parameters.class_weight, data.classes, totals)
     kernel = parameters.kernel.fitted(X, merged.index, merged.weights)
-    bounds = parameters.C * class_weights[merged.labels] * merged.weights
+    bounds = min(parameters.C, HARD_MARGIN) * class_weights[merged.labels] * merged.weights
     starts = np.searchsorted(merged.labels, np.arange(n_classes + 1))
     solved = solve_pairs(Gram.of(kernel, X, merged.index), starts, bounds, settings)
 

@@ -1,6 +1,7 @@
 """Tell the containers of rows apart, and index them alike. Frames go through narwhals."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -45,6 +46,19 @@ def as_rows(X: Data | Rows) -> Rows:
         return as_csr(X)
     frame = as_frame(X)
     return np.asarray(X) if frame is None else frame
+
+
+def as_items(X: Data, always: bool = False) -> Any:
+    """An array of texts, graphs or whatever else is no table of numbers; None for such a table."""
+    is_table = not isinstance(X, list | tuple | np.ndarray) and getattr(X, "ndim", 2) == 2
+    with suppress(ValueError):  # rows of different lengths
+        array = None if is_table else np.asarray(X)
+        if array is None or (array.ndim == 2 and array.dtype.kind not in "US"):
+            if not always:
+                return None
+        elif isinstance(X, np.ndarray):
+            return X
+    return np.fromiter(X, object)  # type: ignore[arg-type]
 
 
 def native(X: Rows) -> Data:

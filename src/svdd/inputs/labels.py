@@ -57,6 +57,7 @@ class Classes(NamedTuple):
     names: np.ndarray  # the labels that have weight, sorted
     codes: Indices  # each row's position among them
     weightless: list[object]  # the other labels
+    labels: np.ndarray  # each row's
 
 
 def find_classes(y: Column, weights: Floats) -> Classes:
@@ -77,7 +78,7 @@ def find_classes(y: Column, weights: Floats) -> Classes:
             f"class: {names[has_weight].tolist()[0]!r}. For a single class, use SVDD."
         )
     codes = (np.cumsum(has_weight) - 1)[codes]
-    return Classes(names[has_weight], codes, names[~has_weight].tolist())
+    return Classes(names[has_weight], codes, names[~has_weight].tolist(), labels)
 
 
 def group_names(groups: Column, n_rows: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
+from svdd.runtime.arrays import Floats, Indices, Matrix, is_numeric, read_only
 from svdd.runtime.jit import compiled, subroutine
 
 LONGEST_DIRECTION = 2**16  # it repeats after this many columns
@@ -59,7 +59,10 @@ class MergedRows:
 
 def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     """Drop the rows without weight, and merge those with equal values and labels."""
-    projections, fingerprints = _summarise(X)
+    # Objects that only a user's kernel can read count as all different.
+    projections, fingerprints = _summarise(
+        X if is_numeric(X) else np.arange(len(X), dtype=float)[:, None]
+    )
     order = np.flatnonzero(weights)
     order = order[np.argsort(projections[order])]
     tied = np.flatnonzero(projections[order[1:]] == projections[order[:-1]])

@@ -3,13 +3,14 @@
 import numpy as np
 
 from svdd.inputs.batches import batches
+from svdd.inputs.structure import dense_if_full
 from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse
 
 
 def column_moments(X: Matrix, rows: Indices, weights: Floats) -> tuple[Floats, Floats]:
     """The mean and variance of each column of ``X[rows]``. A constant column's variance is 0."""
     shares = weights / weights.sum()
-    if not isinstance(X, np.ndarray):
+    if not isinstance(X := dense_if_full(X), np.ndarray):
         return _sparse_moments(X[rows], shares)
     first, ranges = X[rows[0]], list(batches(X[: len(rows)]))
     mean = sum(np.einsum("i,ij->j", shares[r], X[rows[r]] - first) for r in ranges)

@@ -5,6 +5,8 @@ from scipy import sparse
 
 from svdd.runtime.arrays import Indices, Mask, Matrix, Sparse
 
+MIN_SPARSE_COLUMNS, MAX_DENSITY = 24, 0.25
+
 
 def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
     """``X`` in CSR form. It is checked first, because scipy's conversions trust it too."""
@@ -33,6 +35,14 @@ def canonical(X: Sparse) -> Sparse:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def dense_if_full(X: Matrix) -> Matrix:
+    """Sparse rows that are short or well filled are faster dense, and then round as dense ones do."""
+    if isinstance(X, np.ndarray):
+        return X
+    is_full = X.shape[1] < MIN_SPARSE_COLUMNS or X.nnz > MAX_DENSITY * X.shape[0] * X.shape[1]
+    return X.toarray() if is_full else X
 
 
 def used_columns(X: Sparse) -> Indices | None:

@@ -18,7 +18,7 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
     """Refuse what cannot be a matrix of distances, or of kernel values."""
     name = "distance" if distances else "kernel"
     if not isinstance(X, np.ndarray):
-        raise TypeError(f"A precomputed {name} matrix must be dense, not sparse: use X.toarray().")
+        raise TypeError(f"Sparse precomputed {name} matrices cannot be used: pass X.toarray().")
     if training and X.shape[0] != X.shape[1]:
         raise ValueError(
             f"A precomputed {name} matrix must be square at fit, but has shape {X.shape}."
@@ -53,7 +53,7 @@ def validate_weights(sample_weight: Column, n_rows: int, *, partial: bool = Fals
     if weights.min() < 0 or weights.max() > LARGEST_VALUE:
         raise ValueError(f"sample_weight must not be negative, nor above {LARGEST_VALUE:g}.")
     if not (weights.any() or partial):
-        raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
+        raise ValueError("No sample_weight is above zero, but at least one row needs some weight.")
     return weights
 
 
@@ -84,3 +84,8 @@ def check_option(name: str, value: object, options: Collection[str], also: str =
     if not (isinstance(value, str) and value in options):
         listed = ", ".join(map(repr, options)) + (f", or {also}" if also else "")
         raise ValueError(f"{name} must be one of {listed}, but got {value!r}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, but got {value!r}.")

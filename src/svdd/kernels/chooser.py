@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from svdd.inputs.structure import MAX_DENSITY, MIN_SPARSE_COLUMNS, dense_if_full
 from svdd.kernels.backends import (
     Backend,
     DenseBackend,
@@ -16,8 +17,7 @@ from svdd.kernels.profiles import Profile
 from svdd.kernels.uncompiled import CallableBackend, LinearBackend
 from svdd.runtime.arrays import Matrix, dense, read_only
 
-# Dense rows are compressed when that skips most of their features, and there are enough of them.
-MIN_FEATURES, MAX_DENSITY, MIN_ROWS = 24, 0.25, 400
+MIN_COMPRESSED_ROWS = 400  # fewer dense rows would not repay being made sparse
 
 
 def kernel_backend(kernel: Kernel, Z: Matrix) -> Backend:
@@ -26,6 +26,7 @@ def kernel_backend(kernel: Kernel, Z: Matrix) -> Backend:
         return CallableBackend(kernel.function, Z)
     if kernel.function != "linear":
         return profile_backend(kernel.profile, Z, kernel.precomputed)
+    Z = dense_if_full(Z)
     Z = Z if kernel.origin is None else subtract_row(Z, kernel.origin)
     return LinearBackend(Z, kernel.origin, profile_backend(kernel.profile, Z))
 
@@ -38,11 +39,11 @@ def profile_backend(profile: Profile, Z: Matrix, precomputed: bool = False) -> P
     """
     if precomputed:
         return StoredBackend(profile, needs_squaring=profile.radial, square=dense(Z))
-    if not isinstance(Z, np.ndarray):
+    if not isinstance(Z := dense_if_full(Z), np.ndarray):
         return SparseBackend.of(profile, Z, typical_row(Z) if profile.radial else None)
     is_centred = profile.radial and Z.shape[1] > MAX_DIRECT_FEATURES
     origin = typical_row(Z) if is_centred else np.zeros(Z.shape[1])
-    is_large = Z.shape[1] >= MIN_FEATURES and len(Z) >= MIN_ROWS
+    is_large = Z.shape[1] >= MIN_SPARSE_COLUMNS and len(Z) >= MIN_COMPRESSED_ROWS
     if is_large and np.mean(probe(Z) != origin) <= MAX_DENSITY:
         return SparseBackend.of(profile, Z, origin)
     return DenseBackend(profile, read_only(Z), origin)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from svdd.inputs.numbers import as_matrix
-from svdd.inputs.structure import as_csr
+from svdd.inputs.structure import as_csr, dense_if_full
 from svdd.kernels.backends import Backend, DenseBackend
 from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.kernel import Kernel
@@ -63,7 +63,7 @@ class Basis:
         if self.positions is not None:
             fits = self.positions.min(initial=0) >= 0 and self.positions.max(initial=0) < X.shape[1]
         else:
-            fits = X.shape[1:] == self.vectors.shape[1:]
+            fits = callable(self.kernel.function) or X.shape[1:] == self.vectors.shape[1:]
         if not fits:
             raise ValueError("The model is damaged: its support vectors do not match its columns.")
 
@@ -101,6 +101,10 @@ class Expansion:
             return np.zeros(X.shape[0])
         return self.basis.backend.product(*self.basis.read(X), self._pack)
 
+    def as_textbook(self, sums: Floats) -> Floats:
+        """What these `sums` would be with the textbook's radial kernel."""
+        return sums + self.basis.kernel.shift * self.weights.sum()
+
     @cached_property
     def _pack(self) -> object:
         return self.basis.backend.pack(self.basis.columns, np.asarray(self.weights, np.float64))
@@ -115,6 +119,7 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
     if callable(kernel.function):
         tiles = (X[start : start + DIAGONAL_TILE] for start in range(0, X.shape[0], DIAGONAL_TILE))
         return np.concatenate([Basis(kernel, rows).values(rows).diagonal() for rows in tiles])
+    X = dense_if_full(X)
     norms = squared_norms(X if kernel.origin is None else subtract_row(X, kernel.origin))
     if kernel.function == "linear":
         return norms

@@ -42,9 +42,9 @@ def subtract_row(X: Matrix, row: Matrix) -> Matrix:
         return X
     if isinstance(X, np.ndarray):
         return X - dense(row)
-    shifted = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(row.reshape(1, -1))
-    shifted.sort_indices()
-    return shifted
+    once, n_rows = sparse.csr_array(row.reshape(1, -1)), X.shape[0]
+    parts = np.tile(once.data, n_rows), np.tile(once.indices, n_rows)
+    return X - sparse.csr_array((*parts, once.nnz * np.arange(n_rows + 1)), X.shape)
 
 
 def squared_norms(X: Matrix) -> Floats:

@@ -26,7 +26,7 @@ class KernelParameters:
         if isinstance(self.gamma, str):
             check_option("gamma", self.gamma, ("variance", "scale", "auto"), "a positive number")
         else:
-            check_number("gamma", self.gamma, 0, LARGEST_GAMMA)
+            check_number("gamma", self.gamma, 0, LARGEST_GAMMA, "[)")
 
     def fitted(self, X: Matrix, rows: Indices, weights: Floats) -> Kernel:
         """The kernel for the training rows ``X[rows]``."""
@@ -34,9 +34,9 @@ class KernelParameters:
             return Kernel("linear", origin=typical_row(X, rows))
         if self.function == "precomputed" or callable(self.function):
             return Kernel(self.function, precomputed=self.function == "precomputed")
-        if self.gamma == "variance":
+        if self.gamma == "variance" and self.function != "sigmoid":
             gamma = 1 / total_variance(X, rows, weights)
-        elif self.gamma == "scale":
+        elif self.gamma in ("scale", "variance"):
             gamma = 1 / (pooled_spread(X, rows, weights) or 1.0)
         else:
             gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)

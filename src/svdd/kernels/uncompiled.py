@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svdd.inputs.structure import narrowed, used_columns
+from svdd.inputs.structure import dense_if_full, narrowed, used_columns
 from svdd.kernels.backends import Backend, Columns, ProfileBackend
 from svdd.kernels.kernel import KernelFunction
 from svdd.kernels.origins import subtract_row
@@ -59,6 +59,7 @@ class LinearBackend(Backend[LinearTable, object]):
         return table
 
     def read(self, X: Matrix) -> LinearTable:
+        X = dense_if_full(X)
         return LinearTable(X if self.origin is None else subtract_row(X, self.origin), self)
 
     def pack(self, columns: Indices, weights: Floats | None = None) -> object:
@@ -82,6 +83,11 @@ def _times(X: Matrix, vector: Floats) -> Floats:
     return np.einsum("ik,k->i", X, vector) if isinstance(X, np.ndarray) else X @ vector
 
 
+def _given(rows: Matrix) -> Matrix:
+    """Objects go back to the user's function as the list that they came in."""
+    return rows.tolist() if rows.dtype == object else rows
+
+
 @dataclass(frozen=True)
 class CallableBackend(Backend[Matrix, Columns]):
     """A user's ``kernel(X, Z)``, called on tiles from the calling thread alone."""
@@ -100,7 +106,9 @@ class CallableBackend(Backend[Matrix, Columns]):
         return Columns.of(columns, weights)
 
     def block(self, table: Matrix, rows: Indices, pack: Columns) -> Floats:
-        values = np.asarray(dense(self.function(table[rows], self.Z[pack.columns])), np.float64)
+        values = np.asarray(
+            dense(self.function(_given(table[rows]), _given(self.Z[pack.columns]))), np.float64
+        )
         if values.shape != (expected := (len(rows), len(pack.columns))):
             raise ValueError(
                 "A callable kernel(X, Z) must return a matrix of shape (len(X), len(Z)) = "

@@ -15,10 +15,10 @@ from svdd.inputs.containers import Rows, as_rows
 from svdd.inputs.header import Header
 from svdd.inputs.labels import find_groups, find_outliers, group_names
 from svdd.inputs.numbers import check_shape
-from svdd.inputs.validation import check_number
+from svdd.inputs.validation import check_flag, check_number
 from svdd.monitor.columns import Columns, MissingValues
 from svdd.monitor.event_table import ScoredRows, event_frame, find_events
-from svdd.monitor.events import Habits, Tracker
+from svdd.monitor.events import Event, Habits, Tracker
 from svdd.monitor.history import History
 from svdd.monitor.model import MonitorModel, Scorer
 from svdd.monitor.repeats import were_seen
@@ -67,7 +67,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
         The arguments are as in `fit`. If it raises or is interrupted, nothing has changed.
         """
         with self._fitting():
-            is_fitted = "n_features_in_" in vars(self)
+            is_fitted = self.__sklearn_is_fitted__()
             rows = checked_rows(self._header if is_fitted else None, X)
             if is_fitted:  # so that an error names a row of this batch
                 self._check_batch(rows)
@@ -100,6 +100,19 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
             training. ``peak`` is the largest negative of `score_samples`, and ``columns`` lists the
             columns to blame. With ``groups``, there is also ``group``.
         """
+        rows = as_rows(X)
+        found = self.scores_and_events(
+            rows, groups=groups, raise_after=raise_after, clear_after=clear_after
+        )
+        return event_frame(found[1], rows, groups)
+
+    def scores_and_events(
+        self, X: Data | Rows, *, groups: Column = None, raise_after: int = 5, clear_after: int = 10
+    ) -> tuple[Floats, list[Event]]:
+        """Return `score_samples` and `events` from one pass, with no need of a frame library.
+
+        Each event is a named tuple, whose rows and columns are positions in ``X``.
+        """
         rows = checked_rows(self._header, X)
         tracker = Tracker(from_plain(self._habits), raise_after, clear_after)
         runs, columns = self._runs(rows, groups), from_plain(self._columns)
@@ -109,7 +122,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
         else:
             readings, sources = columns.read(rows), columns.sources
         scored = ScoredRows(scores, self.offset_, readings, sources, contributions)
-        return event_frame(find_events(scored, runs, tracker), rows, groups)
+        return scores, find_events(scored, runs, tracker)
 
     @property
     def outlier_label(self) -> object:
@@ -124,8 +137,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         check_number("false_alarm_rate", self.false_alarm_rate, 0, 1)
-        if not isinstance(self.screen, bool | np.bool_):
-            raise ValueError(f"screen must be True or False, but got {self.screen!r}.")
+        check_flag("screen", self.screen)
         self._check_window()
         with self._all_or_nothing(), threads(None):
             yield

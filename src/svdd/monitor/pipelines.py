@@ -28,6 +28,8 @@ from svdd.sphere.model import SphereModel
 from svdd.sphere.scoring import noisy_batches
 
 MAX_SPHERE_ROWS = 10_000  # for an exact sphere, whose time grows with the square of the rows
+MIXING_ROWS = 200  # enough to see whether a step mixes rows
+MAX_PROBED_COLUMNS = 1000  # of sparse rows, which probing makes dense
 FEW_VALUES = 20  # a numeric column with no more may be a category to the pipeline
 
 
@@ -146,6 +148,8 @@ class PipelineScorer:
     def shift_scales(self) -> Floats:
         """The size of a small shift in each column; NaN where a number makes no sense."""
         examples = self.examples.restore()
+        if sparse.issparse(examples) and examples.shape[1] > MAX_PROBED_COLUMNS:
+            return np.full(examples.shape[1], np.nan)
         columns = raw_columns(
             dense(examples) if sparse.issparse(examples) else examples, range(examples.shape[1])
         )
@@ -221,9 +225,6 @@ def _fit_sphere(sphere: BaseEstimator, normal: Data, outliers: Data | Rows | Non
         labels = np.full(rows.shape[0], sphere.outlier_label, dtype=object)
         labels[:n_normal] = f"not {sphere.outlier_label}"
     sphere.fit(native(rows), labels)
-
-
-MIXING_ROWS = 200
 
 
 def _refuse_mixing(steps: Sequence[BaseEstimator], X: Rows) -> None:

@@ -24,13 +24,37 @@ class NystroemSVDD(SphereDetector):
     Parameters
     ----------
     frac_error : float or (float, float), default=0.05
-        As in `SVDD`.
+        The largest share of the training targets to reject, or the shares for both classes.
     n_components : int, default=1024
         The most landmarks to use, up to 4096. A narrow sigma needs more of them.
-    sigma, frac_sv, C, outlier_label, kernel, degree, coef0, sigma_bounds, max_tuning_samples
-        As in `SVDD`. Sigma is chosen on a sample.
-    solver, tol, max_iter, cache_size
-        As in `SVDD`, for each solve on a sample.
+    sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
+        The kernel's width, as in `SVDD`. A rule reads a sample of the rows.
+    frac_sv : float, default=0.05
+        The share of that sample's targets that tuning aims to put on the boundary.
+    C : float or (float, float), optional
+        The textbook bounds on the coefficients, in place of ``frac_error``.
+    contamination : float, optional
+        Moves the radius so that this share of all the training targets lies outside.
+    outlier_label : object, default=-1
+        The value of ``y`` that marks outliers. None ignores ``y``.
+    kernel : {"rbf", "laplacian", "linear", "poly"} or callable, default="rbf"
+        The kernel function, as in `SVDD`.
+    degree : int, default=3
+        The polynomial kernel's degree.
+    coef0 : float, default=1.0
+        The polynomial kernel's constant.
+    sigma_bounds : (float, float), optional
+        Where tuning may look for sigma.
+    max_tuning_samples : int or None, default=5000
+        The most rows of each class to tune on.
+    solver : {"auto", "smo", "cvxopt", "scipy"}, default="auto"
+        The solver for each sample.
+    tol : float, default=1e-6
+        The relative KKT gap at which each solve stops.
+    max_iter : int, default=-1
+        The most SMO steps in each solve, or -1 for no fixed limit.
+    cache_size : float, default=200
+        The most megabytes of kernel values to keep.
     n_jobs : int, optional
         As in `SVDD`. Dask tasks use one thread each.
     random_state : int, RandomState or None, default=0
@@ -71,6 +95,7 @@ class NystroemSVDD(SphereDetector):
         sigma: float | str = "auto",
         frac_sv: float = 0.05,
         C: PerClass | None = None,
+        contamination: float | None = None,
         outlier_label: object = -1,
         kernel: str | KernelFunction = "rbf",
         degree: int = 3,
@@ -89,6 +114,7 @@ class NystroemSVDD(SphereDetector):
         self.sigma = sigma
         self.frac_sv = frac_sv
         self.C = C
+        self.contamination = contamination
         self.outlier_label = outlier_label
         self.kernel = kernel
         self.degree = degree

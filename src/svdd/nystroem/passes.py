@@ -109,12 +109,15 @@ class Census:
     def __add__(self, other: "Census") -> "Census":
         return Census(self.weights + other.weights, np.maximum(self.farthest, other.farthest))
 
-    def cut(self, share: float) -> tuple[float, Floats]:
-        """The least squared radius that rejects at most this share, and both classes' errors."""
-        targets, outliers = self.weights
-        from_outside = np.cumsum(targets[::-1])
+    def squared_radius(self, share: float) -> float:
+        """The least that rejects at most this share of the targets."""
+        from_outside = np.cumsum(self.weights[0, ::-1])
         allowed = share * from_outside[-1] * (1 + 1e-13)  # so that rounding decides no tie
-        n_rejected = np.searchsorted(from_outside, allowed, side="right")
-        edge = N_BINS - int(n_rejected)
-        errors = targets[edge:].sum() / targets.sum(), outliers[:edge].sum() / (outliers.sum() or 1)
-        return float(self.farthest[:edge].max(initial=0.0)), np.array(errors)
+        n_rejected = int(np.searchsorted(from_outside, allowed, side="right"))
+        return float(self.farthest[: N_BINS - n_rejected].max(initial=0.0))
+
+    def errors(self, squared_radius: float) -> Floats:
+        """The shares of targets rejected and of outliers accepted."""
+        (targets, outliers), is_outside = self.weights, self.farthest > squared_radius
+        accepted = outliers[~is_outside].sum() / (outliers.sum() or 1)
+        return np.array([targets[is_outside].sum() / targets.sum(), accepted])

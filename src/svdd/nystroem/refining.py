@@ -60,11 +60,11 @@ class Refiner:
         share = self.target_mass / (self.costs.target * weight)
         return min(share, 1 - 1e-9 if promise is None else promise)
 
-    def boundary(self) -> Boundary:
-        """Where the sample puts the sphere around the current centre."""
+    def boundary(self, share: float) -> Boundary:
+        """Where the sample puts the sphere that rejects this share, around the current centre."""
         targets = np.flatnonzero(~self.rows.is_outlier)
         distances = self.centre.squared_distances(self.X[targets])
-        weights, share = self.rows.weights[targets], self.rejected_share
+        weights = self.rows.weights[targets]
         level = weighted_quantile(distances, weights, 1 - share)
         # The width of the band that holds a tenth as many rows as lie outside.
         width = weighted_quantile(np.abs(distances - level), weights, max(share / 10, 1e-3))

@@ -21,6 +21,7 @@ from svdd.runtime.progress import progress
 from svdd.sphere.fitting import ROUNDING
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
+from svdd.sphere.radius import ripple_margin
 from svdd.sphere.training import LabelledRows, SphereFit, solve_exactly
 
 N_REFINEMENTS = 2
@@ -63,18 +64,29 @@ def train_confined(
                 f"Refining {turn}/{N_REFINEMENTS}",
                 Refinement.of,
                 pool=pool,
-                boundary=refiner.boundary(),
+                boundary=refiner.boundary(refiner.rejected_share),
                 size=sample_size // 2,
                 seed=seed + turn,
             )
             outcome = outcome.followed_by(refiner.absorb(seen, settings).outcome)
         refiner.choose_landmarks()
 
-    centre, level = refiner.centre, refiner.boundary().level
+    share = refiner.rejected_share if parameters.contamination is None else parameters.contamination
+    centre, level = refiner.centre, refiner.boundary(share).level
     census = run_pass("Setting the radius", Census.of, centre=centre, level=level)
-    squared_radius, errors = census.cut(refiner.rejected_share)
+    squared_radius = census.squared_radius(share)
+    if exact.may_ripple and parameters.contamination is None:
+        model = SphereModel(centre, squared_radius)
+        squared_radius += ripple_margin(model, census.squared_radius(0.5))
     support = positions[exact.merged.index[candidates[refiner.chosen]]]
     model = _in_order(centre, np.argsort(support), squared_radius)
+    if not model.is_bounded:
+        raise ValueError(
+            f"With sigma={first.sigma:.3g}, n_components={n_components} landmarks are too few to "
+            "reach the rows, so the sphere would accept every possible row. Widen sigma, or raise "
+            "n_components."
+        )
+    errors = census.errors(squared_radius)
     return replace(first, model=model, support=np.sort(support), errors=errors, outcome=outcome)
 
 

@@ -26,9 +26,11 @@ from svdd.onnx.monitors import monitor_scores
 from svdd.series.estimator import SeriesMonitor
 from svdd.sphere.exact import SVDD
 from svdd.sphere.model import SphereModel
+from svdd.svm import SVC, OneClassSVM
+from svdd.svm.plane import PlaneModel
 
 OLDEST_OPSET = 13  # the first in which ReduceSum takes its axes as an input
-DETECTORS, CLASSIFIERS = (SVDD, NystroemSVDD, SVDDMonitor), (SMOClassifier,)
+DETECTORS, CLASSIFIERS = (SVDD, NystroemSVDD, SVDDMonitor, OneClassSVM), (SMOClassifier, SVC)
 LABEL_TYPES = {
     "b": data_types.BooleanTensorType,
     "i": data_types.Int64TensorType,
@@ -120,7 +122,9 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
         results = _classify(estimator, model, x, _is_calibrated(operator))
     else:
         decisions = _detect(model, x).then("Squeeze", [1])
-        is_inside = (decisions > 0.0).then("Or", decisions.then("Equal", 0.0))  # never for NaN
+        is_inside = decisions > 0.0  # never for NaN
+        if not isinstance(model, PlaneModel):
+            is_inside = is_inside.then("Or", decisions.then("Equal", 0.0))
         results = [is_inside.where(1, -1), decisions]
     if isinstance(operator.outputs[-1].type, data_types.FloatTensorType):
         results[-1] = results[-1].cast(TensorProto.FLOAT)
@@ -135,7 +139,9 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
         )
 
 
-def _detect(model: SphereModel | MonitorModel, x: Tensor) -> Tensor:
+def _detect(model: SphereModel | PlaneModel | MonitorModel, x: Tensor) -> Tensor:
+    if isinstance(model, PlaneModel):
+        return formulas.kernel_sums(model.expansion, x) - model.level
     if isinstance(model, SphereModel):
         return formulas.sphere_decisions(model, x)
     if isinstance(model.scorer, PipelineScorer):  # ``x`` is already preprocessed

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from sklearn import get_config
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -34,6 +35,19 @@ def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
 def dense(X: Matrix) -> Floats:
     """``X`` as an array, which is ``X`` itself unless that is sparse."""
     return X.toarray() if isinstance(X, sparse.sparray | sparse.spmatrix) else X
+
+
+def is_numeric(X: Matrix) -> bool:
+    """False for the texts or other objects that a callable kernel may take as rows."""
+    return X.ndim == 2 and X.dtype == np.float64
+
+
+def like_rows(values: Matrix, rows: Matrix) -> Matrix:
+    """``values`` as an array, or if ``rows`` are sparse, as scikit-learn's choice of CSR."""
+    if isinstance(rows, np.ndarray):
+        return dense(values)
+    is_array = get_config().get("sparse_interface") == "sparray"
+    return (sparse.csr_array if is_array else sparse.csr_matrix)(values)
 
 
 def aligned(size: int, dtype: type[Scalar]) -> NDArray[Scalar]:

@@ -1,5 +1,6 @@
 """Progress bars, for terminals and notebooks."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -18,7 +19,9 @@ def progress(title: str, verbose: bool) -> Iterator[Report]:
     if not verbose:
         yield silent
         return
-    from tqdm.auto import tqdm  # importing it in a notebook without widgets prints a warning
+    with warnings.catch_warnings():  # in a notebook without widgets, the text bar is as good
+        warnings.filterwarnings("ignore", "IProgress not found")
+        from tqdm.auto import tqdm
 
     layout = "{l_bar}{bar}| {elapsed}{postfix}"
     with tqdm(desc=title, total=100, bar_format=layout, miniters=0) as bar:

@@ -45,8 +45,10 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         those that wander across the whole history.
     window : int, optional
         Keep this many of the last training rows, and offer `partial_fit`.
-    screen, missing_values
-        As in `SVDDMonitor`.
+    screen : bool, default=True
+        Whether to set aside codes, spikes and bad stretches. False trusts every row.
+    missing_values : number, str or a list of them, optional
+        Codes that mean missing, beside NaN and empty cells.
 
     Attributes
     ----------

@@ -10,7 +10,7 @@ from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import as_rows, shaped_like
 from svdd.inputs.validation import check_precomputed
 from svdd.kernels import Expansion, Point
-from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results
+from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.scoring import balanced_accuracy, noisy_batches
@@ -80,7 +80,7 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
 
         def reject_noisy(weights: Floats) -> Mask:
             if model.basis.kernel.precomputed:
-                # On average such noise adds the total variance, half the mean square, to each square.
+                # On average the noise adds the total variance, half the mean square, to a square.
                 return labels(np.sqrt(rows**2 + np.mean(rows**2) / 2)) == -1
             return np.concatenate([labels(noisy) for noisy in noisy_batches(rows, weights)]) == -1
 
@@ -114,7 +114,8 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
     def _publish(self, fit: SphereFit, parameters: SphereParameters) -> None:
         centre = fit.model.centre
         self._kernel_fields, self._centre_term = centre.kernel.fields, centre.constant
-        self.support_, self.support_vectors_ = fit.support, centre.expansion.basis.vectors
+        self.support_ = fit.support
+        self.support_vectors_ = like_rows(fit.model.basis.vectors, fit.model.basis.vectors)
         self.dual_coef_ = centre.expansion.weights[None]
         self.radius_, self.offset_ = math.sqrt(fit.model.squared_radius), -fit.model.squared_radius
         self.sigma_, self.tuning_results_ = fit.sigma, fit.tuning_results

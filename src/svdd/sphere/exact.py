@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import find_outliers
-from svdd.inputs.validation import check_precomputed, validate_weights
+from svdd.inputs.validation import validate_weights
 from svdd.kernels import KernelFunction
 from svdd.qp import Settings
 from svdd.runtime.arrays import Column, Data, Matrix, Seed
@@ -38,6 +38,9 @@ class SVDD(Windowed, SphereDetector):
         The share of targets that tuning aims to put on the boundary.
     C : float or (float, float), optional
         The textbook bounds on the coefficients, times each row's weight. Replaces ``frac_error``.
+    contamination : float, optional
+        Moves the radius so that this share of the training targets lies outside, whatever
+        ``frac_error`` is. Use it to flag outliers in the training rows themselves.
     outlier_label : object, default=-1
         The value of ``y`` that marks outliers; all other rows are targets. None ignores ``y``.
     kernel : {"rbf", "laplacian", "linear", "poly"} or callable, default="rbf"
@@ -61,7 +64,7 @@ class SVDD(Windowed, SphereDetector):
     max_iter : int, default=-1
         The most SMO steps in one solve. With -1, a solve ends when it converges or stalls.
     cache_size : float, default=200
-        The most megabytes to spend on caching distances between wide rows.
+        The most megabytes to spend on kernel values that are kept.
     n_jobs : int, optional
         The number of threads; -1 is one for each core. By default, as many as threadpoolctl,
         ``OMP_NUM_THREADS`` or a surrounding joblib worker allows.
@@ -118,6 +121,7 @@ class SVDD(Windowed, SphereDetector):
         sigma: float | str = "auto",
         frac_sv: float = 0.05,
         C: PerClass | None = None,
+        contamination: float | None = None,
         outlier_label: object = -1,
         kernel: str | KernelFunction = "rbf",
         metric: str = "euclidean",
@@ -138,6 +142,7 @@ class SVDD(Windowed, SphereDetector):
         self.sigma = sigma
         self.frac_sv = frac_sv
         self.C = C
+        self.contamination = contamination
         self.outlier_label = outlier_label
         self.kernel = kernel
         self.metric = metric
@@ -174,8 +179,7 @@ class SVDD(Windowed, SphereDetector):
         parameters = self._parameters()
         with self._fitting() as settings:
             rows = self._read_training_rows(X)
-            if parameters.precomputed:
-                check_precomputed(rows, distances=True, training=True)
+            self._check_training_matrix(rows)
             self._learn(self._labelled(rows, y, sample_weight), parameters, settings, None)
         return self
 
@@ -189,8 +193,9 @@ class SVDD(Windowed, SphereDetector):
         """
         parameters = self._parameters()
         with self._fitting() as settings:
-            is_fitted = "n_features_in_" in vars(self)
-            rows = self._header.read(as_rows(X)) if is_fitted else self._read_training_rows(X)
+            is_fitted = self.__sklearn_is_fitted__()
+            has_columns = "n_features_in_" in vars(self)
+            rows = self._header.read(as_rows(X)) if has_columns else self._read_training_rows(X)
             new, zeros = (
                 self._labelled(rows, y, sample_weight, partial=True),
                 np.zeros(rows.shape[0]),
@@ -237,9 +242,11 @@ class SVDD(Windowed, SphereDetector):
                 data.X, is_outlier=data.is_outlier, weights=data.weights, b=b, distances=distances
             )
 
+    @property
+    def _is_precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        precomputed = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
-        tags.input_tags.sparse = not precomputed
+        tags.input_tags.positive_only = self._is_precomputed
         return tags

@@ -12,6 +12,7 @@ from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
 
 FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance
+FAINTEST_LEVEL = 1e-10  # a sphere closer to its horizon is within rounding of it
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class SphereModel:
         if radius**2 < squared_radius:
             radius = math.nextafter(radius, math.inf)
         return cls(centre, radius**2)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it rejects far rows, which a radial kernel's does only below its horizon."""
+        horizon = self.centre.horizon
+        return math.isinf(horizon) or horizon - self.squared_radius > FAINTEST_LEVEL * horizon
 
     @property
     def basis(self) -> Basis:

@@ -27,6 +27,7 @@ class SphereParameters:
     sigma: float | str = "auto"
     frac_sv: float = 0.05
     C: PerClass | None = None
+    contamination: float | None = None
     kernel: str | KernelFunction = "rbf"
     metric: str = "euclidean"
     degree: int = 3
@@ -48,6 +49,8 @@ class SphereParameters:
         for fraction in _pair("frac_error", self.frac_error):
             check_number("frac_error", fraction, 0, 1, "[)")
         check_number("frac_sv", self.frac_sv, 0, 1, "[]")
+        if self.contamination is not None:
+            check_number("contamination", self.contamination, 0, 1, "[)")
         for cost in () if self.C is None else _pair("C", self.C):
             check_number("C", cost, ends="(]")
         if isinstance(self.sigma, str):

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from svdd.inputs.merging import MergedRows, merge_rows
+from svdd.inputs.sampling import weighted_quantile
 from svdd.kernels import Basis, Expansion, Gram, Kernel, Point
 from svdd.kernels.origins import typical_row
 from svdd.kernels.widths import median_distance, total_variance
 from svdd.qp import Outcome, Settings, check_size
-from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, is_numeric
+from svdd.runtime.messages import warn
 from svdd.runtime.progress import progress
 from svdd.sphere.fitting import (
     Costs,
@@ -24,12 +26,15 @@ from svdd.sphere.fitting import (
 )
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
+from svdd.sphere.radius import ripple_margin, squared_radius_rejecting
 from svdd.sphere.tuning import SigmaSearch, tuning_sample
+from svdd.sphere.voids import has_void
 
 NARROW = 0.35  # sigma="narrow", as a share of sigma="scale"
 N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
 # Tuning's default range. Beyond the top, a radial kernel is as good as linear.
 LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30  # in median distances
+MIN_ROWS_FOR_GOAL, FAR_FROM_GOAL = 100, 0.05  # fewer rows are expected to miss it
 
 
 class LabelledRows(NamedTuple):
@@ -68,11 +73,13 @@ class ExactSphere:
     """The solved problem on the distinct rows of ``X``."""
 
     X: Matrix
+    parameters: SphereParameters
     merged: MergedRows
     rows: TrainingSet
     solved: SolvedSphere
     sigma: float
     search: SigmaSearch | None
+    may_ripple: bool  # whether sigma is the one that tuning found
 
     def as_start(self) -> SphereStart:
         """The coefficients and roughly the distances of the caller's rows, for a later fit."""
@@ -96,16 +103,31 @@ class ExactSphere:
         b, outcome = solved.solution.coefficients, solved.solution.outcome
         support, _, shared_out = self.merged.share_out(b[None], solved.costs.bounds(rows))
         basis = Basis.among(kernel, self.X, support)
-        constant = self._constant
-        centre = Point(Expansion(basis, shared_out[0]), constant)
-        outside, is_outlier = solved.outside, rows.is_outlier
+        centre = Point(Expansion(basis, shared_out[0]), self._constant)
+        model = SphereModel.reaching(centre, centre.constant - 2 * solved.threshold)
+        outside, is_target = solved.outside, ~rows.is_outlier
+        weights = rows.weights[is_target]
+        if (contamination := self.parameters.contamination) is not None:
+            distances = centre.squared_distances(self.X[self.merged.index])
+            squared_radius = squared_radius_rejecting(contamination, distances[is_target], weights)
+            model, outside = (
+                SphereModel.reaching(centre, squared_radius),
+                distances > squared_radius,
+            )
+        elif self.may_ripple:
+            distances = centre.constant - 2 * solved.solution.gradient
+            if margin := ripple_margin(
+                model, weighted_quantile(distances[is_target], weights, 0.5)
+            ):
+                model = SphereModel.reaching(centre, model.squared_radius + margin)
+                outside = distances > model.squared_radius
         n_tuning_steps = self.search.n_iter if self.search else 0
         return SphereFit(
-            SphereModel.reaching(centre, constant - 2 * solved.threshold),
+            model,
             support,
             self.sigma,
             support_fraction(rows, solved),
-            np.array([rows.share(outside, ~is_outlier), rows.share(~outside, is_outlier)]),
+            np.array([rows.share(outside, is_target), rows.share(~outside, ~is_target)]),
             self.search.results() if self.search else None,
             outcome._replace(n_iter=outcome.n_iter + n_tuning_steps),
         )
@@ -138,6 +160,8 @@ def solve_exactly(
     targets = X, merged.index[~is_outlier], merged.weights[~is_outlier], parameters.precomputed
     if not isinstance(parameters.sigma, str):
         sigma = float(parameters.sigma)
+    elif not is_numeric(X):  # the user's kernel has its own width
+        sigma = 1.0
     elif parameters.sigma == "median":
         sigma = median_distance(*targets)
     else:
@@ -149,7 +173,7 @@ def solve_exactly(
     kernel = Kernel(parameters.kernel, sigma**-2, *shape, origin, parameters.precomputed)
     rows = TrainingSet(Gram.of(kernel, X, merged.index), merged.weights, is_outlier)
 
-    guess, search = None, None
+    guess, search, may_ripple = None, None, parameters.tunes_sigma
     if start is not None:  # the nearer a row, the higher its gradient
         guess = Guess(merged.add_up(start.coefficients), -start.squared_distances[merged.index])
     if parameters.tunes_sigma:
@@ -163,12 +187,26 @@ def solve_exactly(
         with progress("Tuning sigma", settings.verbose) as report:
             search = SigmaSearch(sample, costs, goal, settings, report)
             best = search.run(start.sigma if start else median, *bounds, is_close=start is not None)
+            if best.sigma > sigma and parameters.sigma_bounds is None and has_void(*targets):
+                # Any wider, and the sphere would bridge the void.
+                best, may_ripple = search.at_most(sigma), False
+        if parameters.sigma_bounds is None:
+            _warn_if_out_of_reach(best.support_fraction, goal, len(targets[1]))
         guess = best.guess if sample is rows else guess
         sigma, rows = best.sigma, rows.with_sigma(best.sigma)
 
     with progress("Fitting", settings.verbose) as report:
         solved = solve_sphere(rows.cached(settings.cache_size), costs, settings, guess, report)
-    return ExactSphere(X, merged, rows, solved, sigma, search)
+    return ExactSphere(X, parameters, merged, rows, solved, sigma, search, may_ripple)
+
+
+def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
+    if n_targets >= MIN_ROWS_FOR_GOAL and share > goal + FAR_FROM_GOAL:
+        warn(
+            f"The goal of {goal:.0%} support vectors is out of reach on this data: at best there "
+            f"are {share:.0%}, so expect about as many false alarms on new rows. More rows or fewer "
+            "columns help. SVDDMonitor holds a false-alarm rate on any data."
+        )
 
 
 def _refuse_conflicts(merged: MergedRows, costs: Costs) -> None:

@@ -93,6 +93,13 @@ class SigmaSearch:
                     )
         return self.best
 
+    def at_most(self, sigma: float) -> Trial:
+        """Take this sigma, and forget the wider trials."""
+        with suppress(GoalMet):
+            self._mismatch(math.log(sigma))
+        self.trials = {key: trial for key, trial in self.trials.items() if key <= math.log(sigma)}
+        return self.trials[math.log(sigma)]
+
     def results(self) -> dict[str, Floats]:
         """The trials in the order in which they were made."""
         shares = np.array([trial.support_fraction for trial in self.trials.values()])

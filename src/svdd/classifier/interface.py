@@ -1,0 +1,110 @@
+"""The scikit-learn interface that the classifiers share."""
+
+from functools import partial
+from typing import Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from svdd.base import KernelMachine
+from svdd.classifier.model import PairwiseModel
+from svdd.classifier.training import (
+    ClassifiedRows,
+    ClassifierFit,
+    ClassifierParameters,
+    train_classifier,
+)
+from svdd.inputs.validation import check_flag, check_option
+from svdd.qp import Status
+from svdd.runtime.arrays import Column, Data, Matrix, Results, dense, like_rows
+
+
+class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
+    decision_function_shape: str
+    break_ties: bool
+
+    def fit(self, X: Data, y: Column, sample_weight: Column = None) -> Self:
+        """Fit one machine for each pair of classes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or the kernel matrix between them.
+        y : array-like of shape (n_samples,)
+            Class labels of any type.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's ``C``: a weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_flag("break_ties", self.break_ties)
+        with self._fitting() as settings:
+            data, parameters = self._problem(self._read_training_rows(X), y, sample_weight)
+            self._check_training_matrix(data.X)
+            self._publish(train_classifier(data, parameters, settings), data)
+        return self
+
+    def decision_function(self, X: Data) -> Results:
+        """Return each row's signed distance from the margins.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            With a precomputed kernel, its values against all the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            With two classes, positive for ``classes_[1]``. Lazy for Dask input.
+        """
+        model = self.model_
+        by_class = model.n_classes > 2 and self.decision_function_shape == "ovr"
+        method = model.class_scores if by_class else model.decisions
+        return self._map_rows(method, X, model.row_width + len(model.offsets))
+
+    def predict(self, X: Data) -> Results:
+        """Return the class that wins the most pairs, for each row."""
+        model = self.model_
+        width = model.row_width + len(model.offsets) * bool(self.break_ties)
+        return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
+
+    def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:
+        """Return the share of the rows that `predict` gets right."""
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(
+            accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=weights)
+        )
+
+    def _problem(
+        self, X: Matrix, y: Column, sample_weight: Column
+    ) -> tuple[ClassifiedRows, ClassifierParameters]:
+        """What to train on, and how."""
+        raise NotImplementedError
+
+    def _normals(self) -> Matrix:
+        if self.model_.basis.kernel.function != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        return self.model_.normals()
+
+    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
+        model, kernel = fit.model, fit.model.basis.kernel
+        self.classes_, self.class_weight_ = data.classes.names, fit.class_weights
+        self._kernel_fields, self.gamma_ = kernel.fields, kernel.gamma
+        self.support_, self.support_vectors_ = fit.support, like_rows(model.basis.vectors, data.X)
+        self.n_support_, self.dual_coef_ = model.n_support, model.coefficients
+        self._offsets, self.intercept_ = model.offsets, model.intercepts()
+        self.shape_fit_, self.n_iter_, self.solver_ = data.X.shape, fit.n_iter, fit.worst.backend
+        self.fit_status_ = int(fit.worst.status is not Status.CONVERGED)
+        self._warn_unless_converged(fit.worst, "lower C")
+
+    def _build_model(self) -> PairwiseModel:
+        n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)
+        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets)
+
+
+def _labels(model: PairwiseModel, classes: np.ndarray, break_ties: bool, X: Matrix) -> np.ndarray:
+    return classes[model.winners(X, break_ties)]

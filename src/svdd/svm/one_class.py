@@ -1,0 +1,129 @@
+"""scikit-learn's ``OneClassSVM``, on this package's solver."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from svdd.base import KernelMachine
+from svdd.inputs.validation import check_number
+from svdd.kernels import Expansion, KernelFunction
+from svdd.qp import Status
+from svdd.runtime.arrays import Column, Data, Matrix, Results, dense, like_rows
+from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
+from svdd.svm.plane import PlaneModel, train_plane
+
+
+class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
+    """An outlier detector that stands in for ``sklearn.svm.OneClassSVM``.
+
+    Parameters
+    ----------
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+        The kernel function. A callable takes two sets of rows, and returns their kernel matrix.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is ``1 / (n_features * X.var())``, and "auto" is ``1 / n_features``.
+    coef0 : float, default=0.0
+        The constant in the polynomial and sigmoid kernels.
+    shrinking : bool, default=True
+        Has no effect, since shrinking never changes the result.
+    tol : float, default=1e-3
+        The KKT gap at which to stop, in units of the decision function.
+    cache_size : float, default=200
+        The most megabytes to spend on kernel values that are kept.
+    verbose : bool, default=False
+        Show a progress bar.
+    max_iter : int, default=-1
+        The most steps in one solve. With -1, it runs until it converges or stalls.
+    nu : float, default=0.5
+        In (0, 1]: about the share of training rows that are rejected, and that are support vectors.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, offset_, coef_
+        As in scikit-learn. After a sparse fit, the matrices among them are sparse.
+    fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from svdd.svm import OneClassSVM
+    >>> OneClassSVM(nu=0.1).fit([[0], [0.4], [0.5], [0.6], [1]]).predict([[0.5], [9]])
+    array([ 1, -1])
+    """
+
+    solver, n_jobs = "auto", None
+
+    def __init__(
+        self,
+        *,
+        kernel: str | KernelFunction = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
+        """Find the plane. ``y`` is ignored, and ``sample_weight`` multiplies each row's bound."""
+        check_number("nu", self.nu, 0, 1, "(]")
+        with self._fitting() as settings:
+            rows = self._read_training_rows(X)
+            self._check_training_matrix(rows)
+            weights = positive_weights(sample_weight, rows.shape[0])
+            fit = train_plane(
+                rows, weights, float(self.nu), kernel_parameters(self, rows), settings
+            )
+            expansion, basis = fit.model.expansion, fit.model.basis
+            self._kernel_fields, self._level = basis.kernel.fields, fit.model.level
+            self.support_, self.n_support_ = fit.support.astype(np.int32), np.int32([len(basis)])
+            self.support_vectors_ = like_rows(basis.vectors, rows)
+            self.dual_coef_ = like_rows(expansion.weights[None], rows)
+            self.offset_ = expansion.as_textbook(np.array([fit.model.level]))
+            self.intercept_, self.shape_fit_, self.n_iter_ = (
+                -self.offset_,
+                rows.shape,
+                fit.outcome.n_iter,
+            )
+            self.fit_status_ = int(fit.outcome.status is not Status.CONVERGED)
+            self._warn_unless_converged(fit.outcome, "raise nu")
+        return self
+
+    def decision_function(self, X: Data) -> Results:
+        """Return each row's signed distance from the plane: negative for an outlier."""
+        return self._map_rows(self.model_.decisions, X)
+
+    def score_samples(self, X: Data) -> Results:
+        """Return `decision_function` plus ``offset_``."""
+        return self._map_rows(self.model_.scores, X)
+
+    def predict(self, X: Data) -> Results:
+        """Return +1 for the rows beyond the plane, and -1 for the outliers."""
+        return self._map_rows(self.model_.labels, X)
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of the columns, of shape (1, n_features). Linear kernel only."""
+        if self.model_.basis.kernel.function != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        return read_only_like(self.dual_coef_ @ self.support_vectors_, self.support_vectors_)
+
+    def _build_model(self) -> PlaneModel:
+        return PlaneModel(Expansion(self._basis(), dense(self.dual_coef_)[0]), self._level)

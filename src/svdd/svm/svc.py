@@ -1,0 +1,142 @@
+"""scikit-learn's ``SVC``, on this package's solver."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svdd.classifier.interface import PairwiseClassifier
+from svdd.classifier.training import ClassifiedRows, ClassifierFit, ClassifierParameters
+from svdd.inputs.labels import find_classes
+from svdd.kernels import KernelFunction
+from svdd.runtime.arrays import Column, Data, Matrix, Results, Seed, like_rows
+from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
+
+
+class SVC(PairwiseClassifier):
+    """A kernel support vector classifier that stands in for ``sklearn.svm.SVC``.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error. Larger values fit the training rows more closely.
+    kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+        The kernel function. A callable takes two sets of rows, and returns their kernel matrix.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is ``1 / (n_features * X.var())``, and "auto" is ``1 / n_features``.
+    coef0 : float, default=0.0
+        The constant in the polynomial and sigmoid kernels.
+    shrinking : bool, default=True
+        Has no effect, since shrinking never changes the result.
+    tol : float, default=1e-3
+        The KKT gap at which to stop, in units of the decision function.
+    cache_size : float, default=200
+        The most megabytes to spend on kernel values that are kept.
+    verbose : bool, default=False
+        Show a progress bar.
+    max_iter : int, default=-1
+        The most steps in one solve. With -1, it runs until it converges or stalls.
+    probability : bool, default=False
+        Must be False. For probabilities, use ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's ``C``. "balanced" goes by the number of rows in each class.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair of classes.
+    break_ties : bool, default=False
+        Settle tied votes by the decision values, not in favour of the first class.
+    random_state : int, RandomState or None, optional
+        Has no effect, since the fit has no randomness.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_, class_weight_
+        As in scikit-learn. After a sparse fit, the matrices among them are sparse.
+    fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from svdd.svm import SVC
+    >>> SVC(random_state=0).fit([[0, 0], [1, 1]], [0, 1]).predict([[2, 2]])
+    array([1])
+    """
+
+    solver, n_jobs = "auto", None
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | KernelFunction = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Mapping[Any, float] | str | None = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+
+    def predict(self, X: Data) -> Results:
+        """Return the class that wins the most pairs, for each row."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        return super().predict(X)
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weights of the columns, of shape (n_pairs, n_features). Linear kernel only."""
+        return read_only_like(self._normals(), self.support_vectors_)
+
+    @property
+    def _gamma(self) -> float:
+        """Private in scikit-learn, but the only place where programs can read a "scale" gamma."""
+        return self.gamma_
+
+    def _problem(
+        self, X: Matrix, y: Column, sample_weight: Column
+    ) -> tuple[ClassifiedRows, ClassifierParameters]:
+        if self.probability not in (False, "deprecated"):
+            raise ValueError(
+                "probability=True is not offered, and scikit-learn has deprecated it. For "
+                "probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)."
+            )
+        parameters = ClassifierParameters(self.C, kernel_parameters(self, X), self.class_weight)
+        weights = positive_weights(sample_weight, X.shape[0])
+        classes = find_classes(y, weights)
+        if self.class_weight == "balanced":
+            counts = np.array([np.sum(classes.labels == name) for name in classes.names])
+            balanced = dict(zip(classes.names.tolist(), counts.mean() / counts, strict=True))
+            parameters = replace(parameters, class_weight=balanced)
+        return ClassifiedRows(X, classes, weights), parameters
+
+    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
+        super()._publish(fit, data)
+        self.dual_coef_ = like_rows(self.dual_coef_, data.X)
+        self.support_, self.n_support_, self.n_iter_ = (
+            values.astype(np.int32) for values in (self.support_, self.n_support_, self.n_iter_)
+        )
