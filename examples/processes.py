@@ -1,5 +1,6 @@
-"""Sensor logs for the monitoring example: a generated plant, or the Tennessee Eastman process."""
+"""Sensor logs for the examples: a generated plant and pump, and the Tennessee Eastman process."""
 
+from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,32 @@ def generated_plant() -> Runs:
     faulty = run(400)
     faulty["coolant"] += 0.025 * np.maximum(np.arange(400) - FAULT_START, 0)
     return Runs(run(1000), run(1000), {1: faulty})
+
+
+def generated_export() -> StringIO:
+    """A pump's log as a CSV file, one row a minute. Its first 1,500 rows hold no fault."""
+    rng, n_rows = np.random.default_rng(0), 2200
+    load = pd.Series(rng.normal(size=n_rows)).ewm(alpha=0.2).mean().to_numpy()
+    noise = rng.normal(size=(4, n_rows))
+    log = pd.DataFrame(
+        {
+            "flow": 32 + 3 * load + 0.2 * noise[0],
+            "pressure": 4 + 0.6 * load + 0.04 * noise[1],
+            "current": 11 + 1.5 * load + 0.1 * noise[2],
+            "temperature": 60 + np.linspace(0, 8, n_rows) + 0.1 * noise[3],  # it warms up
+        }
+    ).round(3)
+    log.loc[700:714, ["flow", "pressure", "current"]] = 0.0  # a stop
+    log.loc[1700:1779, "flow"] -= 2  # a valve is partly closed
+    log.loc[1900:1959, "pressure"] = log.loc[1900, "pressure"]  # a gauge freezes
+
+    log = log.astype(object)
+    for column, flaw in ("flow", ""), ("pressure", -999), ("current", "Bad"):
+        log.loc[rng.choice(1500, 10), column] = flaw
+    log.loc[2080:2129, "current"] = "I/O Timeout"
+    log["crew"] = np.where(np.arange(n_rows) // 240 % 2, "B", "A")
+    log.index = pd.date_range("2024-03-04", periods=n_rows, freq="min", name="datetime")
+    return StringIO(log.to_csv(sep=";"))
 
 
 def tennessee_eastman(folder) -> Runs:

@@ -20,6 +20,14 @@ SCRIPTS = {
     "process_monitoring.py": r"second normal run: [01]\.\d%",
     "parquet_to_alarms.py": r"\n7 +1\d\d\n",
 }
+PRINTED_IN_NOTEBOOKS = {
+    "export_to_stream.ipynb": [
+        r"Columns that drift: \['temperature'\]",
+        r"alarm since 2024-03-05 04:2\d:00, in \['flow'\]",
+        r"stuck since 2024-03-05 07:40:00, in \['pressure'\]",
+        r"missing since 2024-03-05 10:40:00, in \['current'\]",
+    ]
+}
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
@@ -39,9 +47,12 @@ def test_script(name):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
 def test_notebook(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    notebook = NotebookClient(nbformat.read(path, 4)).execute()
+    notebook = NotebookClient(nbformat.read(path, 4)).execute(cwd=str(path.parent))
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
+    printed = "".join(output.get("text", "") for output in outputs)
+    for pattern in PRINTED_IN_NOTEBOOKS.get(path.name, []):
+        assert re.search(pattern, printed)
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
