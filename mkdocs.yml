@@ -8,6 +8,7 @@ nav:
   - Which estimator: index.md
   - Using SVDD: svdd.md
   - Monitoring: monitoring.md
+  - Time series: series.md
   - Large data: large-data.md
   - Switching: switching.md
   - Deploying: deploying.md
