@@ -17,6 +17,7 @@ import svdd.svm
 
 FILES = "test_svm.py", "test_sparse.py"
 DROP = "--drop-probability"
+HEADLINE = "Tests that reach our classes"
 uses, outcomes = [], {}
 
 
@@ -27,9 +28,8 @@ def run(source):
         command += ["-c", empty.name, "--tb=no", "-rN", *tests]
         for title, flags in ("As they are", []), ("With probability=True dropped", [DROP]):
             report = subprocess.run(command + flags, capture_output=True, text=True).stdout
-            print(
-                f"\n{title}. {report[report.index('Tests that reach') : report.rindex('=' * 5 + ' ')].strip('=')}"
-            )
+            summary = report[report.index(HEADLINE) : report.rindex("===== ")]
+            print(f"\n{title}. {summary.strip('=')}")
 
 
 def pytest_addoption(parser):
@@ -73,7 +73,7 @@ def pytest_runtest_call(item):
 def pytest_terminal_summary(terminalreporter):
     failures = {name: cause for name, cause in outcomes.items() if cause}
     n_passed = len(outcomes) - len(failures)
-    terminalreporter.line(f"Tests that reach our classes: {n_passed} of {len(outcomes)} pass\n")
+    terminalreporter.line(f"{HEADLINE}: {n_passed} of {len(outcomes)} pass\n")
     tests = Counter((name.split("[")[0], cause[:60]) for name, cause in failures.items())
     for (name, cause), count in tests.items():
         terminalreporter.line(f"- {name} ({count}): {cause}")
