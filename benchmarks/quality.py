@@ -24,6 +24,9 @@ SUPPORT_GOAL, GOAL_ROWS = 0.1, 500  # on fewer rows, the support fraction moves 
 
 @quiet_screening()
 def run(source):
+    if source.folder is None:  # the generated stand-ins have classes, but no anomalies to find
+        print("\nLeft out, for lack of files in --data: the novelty sets (adbench/*.npz).")
+        return
     splits = [list(source.novelty(name)) for name in NOVELTY_SETS]
     _print_means("Novelty", [_monitor_and_peers(*split) for split in splits])
     _print_means("Plain spheres", [_spheres(*split) for split in splits])
