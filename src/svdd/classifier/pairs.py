@@ -4,44 +4,46 @@ With signs y = +-1 and p = -y, a free row's gradient is ``sum_j b[j] k(x[j], x) 
 decision function is that sum less the offset.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from svdd.classifier.layout import pairs, row_against
+from svdd.classifier.small_pairs import SolvedPairs, solve_small_pairs
 from svdd.kernels import Gram
-from svdd.qp import Outcome, Problem, Settings, Solution, solve
+from svdd.qp import Outcome, Problem, Settings, Solution, Status, solve
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.progress import Report, progress, silent
 
 
-class SolvedPairs(NamedTuple):
-    coefficients: Floats  # in the layout's rows, with a column for every training row
-    offsets: Floats
-    n_iter: Indices
-    worst: Outcome  # of the pair with the largest KKT gap
+def solve_pairs(
+    gram: Gram, starts: Indices, bounds: Floats, settings: Settings
+) -> tuple[SolvedPairs, Outcome]:
+    """Every pair's machine, and how the solve with the largest KKT gap ended.
 
-
-def solve_pairs(gram: Gram, starts: Indices, bounds: Floats, settings: Settings) -> SolvedPairs:
-    """The rows of ``gram`` are grouped by class, and ``starts`` says where each class begins."""
+    The rows of ``gram`` are grouped by class, and ``starts`` says where each class begins.
+    """
     n_classes = len(starts) - 1
     first, second = pairs(n_classes)
-    coefficients = np.zeros((n_classes - 1, len(bounds)))
-    offsets, n_iter, outcomes = np.empty(len(first)), np.empty(len(first), np.intp), []
+    out, outcomes = SolvedPairs.unsolved(n_classes, len(bounds)), []
     with progress("Fitting", settings.verbose) as report:
-        for pair, (i, j) in enumerate(zip(first, second, strict=True)):
+        if n_classes > 2 and settings.solver in ("auto", "smo"):
+            solve_small_pairs(gram, starts, bounds, settings, out, report)
+        unsolved = np.flatnonzero(np.isnan(out.gaps))
+        n_solved = len(first) - len(unsolved)
+        if n_solved:
+            outcomes.append(Outcome("smo", Status.CONVERGED, float(np.nanmax(out.gaps)), 0))
+        for done, pair in enumerate(unsolved, n_solved + 1):
+            i, j = first[pair], second[pair]
             own, other = (np.arange(starts[c], starts[c + 1]) for c in (i, j))
             rows = np.concatenate([own, other])
             is_positive = (rows < starts[j]) != (n_classes == 2)
             pair_report = report if n_classes == 2 else silent  # otherwise the bar counts pairs
             solution = _separate(gram.take(rows), is_positive, bounds[rows], settings, pair_report)
-            coefficients[row_against(i, j), own] = solution.coefficients[: len(own)]
-            coefficients[row_against(j, i), other] = solution.coefficients[len(own) :]
-            offsets[pair], n_iter[pair] = solution.offset, solution.outcome.n_iter
+            out.coefficients[row_against(i, j), own] = solution.coefficients[: len(own)]
+            out.coefficients[row_against(j, i), other] = solution.coefficients[len(own) :]
+            out.offsets[pair], out.n_iter[pair] = solution.offset, solution.outcome.n_iter
             outcomes.append(solution.outcome)
-            report((pair + 1) / len(first), f"{pair + 1} of {len(first)} pairs of classes")
-    worst = outcomes[np.argmax([outcome.gap for outcome in outcomes])]
-    return SolvedPairs(coefficients, offsets, n_iter, worst)
+            report(done / len(first), f"{done} of {len(first)} pairs of classes")
+    return out, outcomes[np.argmax([outcome.gap for outcome in outcomes])]
 
 
 def _separate(

@@ -60,14 +60,14 @@ def train_classifier(
     kernel = parameters.kernel.fitted(X, merged.index, merged.weights)
     bounds = min(parameters.C, HARD_MARGIN) * class_weights[merged.labels] * merged.weights
     starts = np.searchsorted(merged.labels, np.arange(n_classes + 1))
-    solved = solve_pairs(Gram.of(kernel, X, merged.index), starts, bounds, settings)
+    solved, worst = solve_pairs(Gram.of(kernel, X, merged.index), starts, bounds, settings)
 
     support, distinct, coefficients = merged.share_out(solved.coefficients, bounds)
     order = np.argsort(merged.labels[distinct], kind="stable")
     support, coefficients = support[order], coefficients.take(order, axis=1)
     n_support = np.bincount(merged.labels[distinct], minlength=n_classes)
     model = PairwiseModel(Basis.among(kernel, X, support), n_support, coefficients, solved.offsets)
-    return ClassifierFit(model, support, class_weights, solved.n_iter, solved.worst)
+    return ClassifierFit(model, support, class_weights, solved.n_iter, worst)
 
 
 def _class_weights(

@@ -9,7 +9,7 @@ from svdd.monitor.views import View
 from svdd.monitor.whitening import Whitening
 from svdd.onnx.formulas import mixture_logs, whiten
 from svdd.onnx.graph import BOOL, DOUBLE, INT64, Tensor
-from svdd.qp.problem import TINY
+from svdd.qp.kkt import TINY
 
 STEPS_PER_GAP = 4  # conjugate gradients need one in exact arithmetic
 

@@ -30,7 +30,7 @@ def minimise_block(
     n_steps = since_newton = 0
     while True:
         allowed = min(BURST * n + MIN_BURST, max_steps - n_steps)
-        taken, gap = pair_steps(K, diagonal, lower, upper, b, g, target_gap, allowed)
+        taken, gap = pair_steps(K, None, diagonal, lower, upper, b, g, target_gap, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
         if gap <= target_gap or taken < allowed or n_steps == max_steps:
             return b[:n], n_steps

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import optimize
 
 from svdd.qp.block import minimise_block
-from svdd.qp.problem import NEGLIGIBLE, Problem, Solution, conclude, kkt_interval, snap
+from svdd.qp.kkt import NEGLIGIBLE, kkt_interval
+from svdd.qp.problem import Problem, Solution, conclude
 from svdd.runtime.arrays import Floats
 
 MAX_ROWS = {"cvxopt": 3000, "scipy": 600}
@@ -118,7 +119,8 @@ BACKENDS: dict[str, Callable[[DenseProblem], tuple[Floats, int]]] = {
 def _polish(problem: Problem, b: Floats) -> Floats:
     """Put the rows that lie next to a bound on it, and repair what that disturbs."""
     lower, upper = problem.lower, problem.upper
-    b = problem.feasible(snap(b, lower, upper, NEAR_BOUND * np.abs(b).max()))
+    near = NEAR_BOUND * np.abs(b).max()
+    b = problem.feasible(np.where(b - lower <= near, lower, np.where(upper - b <= near, upper, b)))
     g = problem.gradient(b)
     top, bottom = kkt_interval(b, g, lower, upper)
     # A gap of a tenth of the gradient's range is no rounding error. The check will refuse it.

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.qp.problem import Problem, kkt_interval
+from svdd.qp.kkt import kkt_interval
+from svdd.qp.problem import Problem
 from svdd.qp.screening import Sketch, can_screen
 from svdd.runtime.arrays import Floats, Indices, Mask
 

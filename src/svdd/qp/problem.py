@@ -2,12 +2,9 @@
 
     minimise  1/2 b'Kb + p'b    subject to  lower <= b <= upper,  sum(b) = total
 
-With the gradient g = Kb + p, ``b`` is optimal when some *offset* has g >= offset wherever a
-coefficient can rise, and g <= offset wherever one can fall. The *KKT gap* is by how much the two
-sets overlap: the largest g that can fall, less the smallest g that can rise.
+Its gradient is g = Kb + p.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -16,12 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svdd.kernels import Gram
+from svdd.qp.kkt import EPSILON, kkt_interval, settle
 from svdd.runtime.arrays import Floats, Indices
-
-EPSILON, TINY = float(np.finfo(np.float64).eps), 1e-300
-# A coefficient is put on its bound from this close, relative to the largest coefficient, provided
-# that no gradient moves by more than a negligible share of the tolerance.
-SNAP, NEGLIGIBLE = 1e-12, 1e-3
 
 
 @dataclass(frozen=True)
@@ -99,18 +92,6 @@ class Solution:
         return self.outcome.status is Status.CONVERGED
 
 
-def kkt_interval(b: Floats, gradient: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
-    """The largest gradient that can fall and the smallest that can rise, or twice the only one."""
-    top = float(np.where(b > lower, gradient, -np.inf).max())
-    bottom = float(np.where(b < upper, gradient, np.inf).min())
-    return (bottom if math.isinf(top) else top), (top if math.isinf(bottom) else bottom)
-
-
-def snap(b: Floats, lower: Floats, upper: Floats, distance: Floats | float) -> Floats:
-    """Put each coefficient that is within ``distance`` of a bound on that bound."""
-    return np.where(b - lower <= distance, lower, np.where(upper - b <= distance, upper, b))
-
-
 def conclude(
     problem: Problem,
     b: Floats,
@@ -122,18 +103,10 @@ def conclude(
     """Snap ``b`` to its bounds, and judge it by the KKT gap alone."""
     lower, upper = problem.lower, problem.upper
     tolerance = problem.tolerance(sum(kkt_interval(b, gradient, lower, upper)) / 2)
-    lengths = problem.gram.lengths
-    reach = lengths * lengths.max()  # how far a unit change in a coefficient can move a gradient
-
-    b = snap(
-        b, lower, upper, np.minimum(SNAP * np.abs(b).max(), NEGLIGIBLE * tolerance / (reach + TINY))
-    )
-    if EPSILON * (np.abs(b) * reach).sum() > NEGLIGIBLE * tolerance:
-        gradient = problem.gradient(b)  # rounding may have built up in the backend's updates
-
-    top, bottom = kkt_interval(b, gradient, lower, upper)
-    free = (b > lower) & (b < upper)
-    offset = float(gradient[free].mean()) if free.any() else (top + bottom) / 2
-    gap = max(top - bottom, 0.0)
+    b, lengths = b.copy(), problem.gram.lengths
+    gap, offset, is_trusted = settle(b, gradient, lower, upper, lengths, tolerance)
+    if not is_trusted:
+        gradient = problem.gradient(b)
+        gap, offset, _ = settle(b, gradient, lower, upper, lengths, tolerance)
     status = Status.CONVERGED if gap <= problem.tolerance(offset) else failure
     return Solution(b, gradient, offset, Outcome(backend, status, gap, n_iter))

@@ -11,7 +11,8 @@ kernel values against those few rows alone.
 import numpy as np
 
 from svdd.kernels.projection import project
-from svdd.qp.problem import EPSILON, Problem
+from svdd.qp.kkt import EPSILON
+from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices
 
 MIN_SUPPORT = 1000

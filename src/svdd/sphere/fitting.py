@@ -12,7 +12,7 @@ import numpy as np
 
 from svdd.kernels import Gram
 from svdd.qp import Problem, Settings, Solution, solve, warm_start
-from svdd.qp.problem import TINY
+from svdd.qp.kkt import TINY
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.progress import Report, silent
 
