@@ -12,12 +12,14 @@ from scipy import sparse
 from sklearn.base import clone
 from support import normal, two_classes
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.base import FORMAT_VERSION
 from svdd.monitor.whitening import Whitener
+from svdd.svm import SVC, OneClassSVM
 
 SAVED = Path(__file__).parent / "saved"
 TRUSTED = [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, Whitener, sparse.csr_matrix]
+TRUSTED += [SeriesMonitor, SVC, OneClassSVM]
 FORMATS = {
     "pickle": (
         lambda model, path: path.write_bytes(pickle.dumps(model)),
@@ -27,6 +29,7 @@ FORMATS = {
     "skops": (skops.io.dump, lambda path: skops.io.load(path, trusted=TRUSTED)),
 }
 MODELS = [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(kernel="linear"), SVDDMonitor()]
+MODELS += [SeriesMonitor(window=100), SVDD(window=50), SVC(), OneClassSVM()]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -52,7 +55,15 @@ def test_models_of_every_format_version_load_and_score_alike(version, kind):
         for method, values in expected.items():
             compare = assert_array_equal if method == "predict" else assert_allclose
             compare(getattr(models[name], method)(X), values)
-        assert clone(models[name]).get_params().keys() == type(models[name])().get_params().keys()
+        assert vars(clone(models[name])).keys() == vars(type(models[name])()).keys()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["svdd window", "monitor with gaps", "series"])
+def test_a_saved_window_goes_on_learning(name):
+    model = FORMATS["pickle"][1](SAVED / "format2" / "models.pickle")[name]
+    model.partial_fit(normal(20, 2))
+    assert_array_equal(model.predict([[0.0, 0.0], [30.0, 30.0]]), [1, -1])
 
 
 def test_a_model_from_a_later_format_is_refused():

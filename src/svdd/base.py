@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
@@ -21,7 +22,7 @@ from svdd.inputs.numbers import as_matrix
 from svdd.inputs.validation import check_number, check_option, check_precomputed
 from svdd.kernels import Basis, Kernel, KernelFunction
 from svdd.qp import SOLVERS, Outcome, Settings, Status
-from svdd.runtime.arrays import Data, Indices, Matrix, Results
+from svdd.runtime.arrays import Data, Matrix, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
@@ -119,7 +120,7 @@ class KernelMachine(Estimator[MachineModel]):
     cache_size: float
     n_jobs: int | None
     verbose: bool
-    support_: Indices
+    support_: NDArray[np.integer]
     support_vectors_: Matrix
     # The fields of the fitted `Kernel`. A plain dict keeps saved models free of inner classes.
     _kernel_fields: dict[str, Any]
@@ -147,8 +148,8 @@ class KernelMachine(Estimator[MachineModel]):
     def _read_training_rows(self, X: Data) -> Matrix:
         """Check ``X``, and publish its columns."""
         if callable(self.kernel) and (items := as_items(X)) is not None:
-            for name in "n_features_in_", "feature_names_in_":
-                vars(self).pop(name, None)
+            for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
+                delattr(self, name)
             return items
         rows = as_rows(X)
         values = as_matrix(rows)

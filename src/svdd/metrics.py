@@ -51,7 +51,7 @@ def _outliers(estimator: BaseEstimator, y: Column) -> Mask:
     is_outlier = np.asarray(labels == label)
     if not is_outlier.any() and (label is None or (labels != labels[0]).any()):
         raise ValueError(
-            f"No row of y has the detector's outlier_label={label!r}, so there is nothing to score. "
+            f"No row of y has the detector's outlier_label={label!r}, so nothing can be scored. "
             "Set outlier_label to the value that marks outliers."
         )
     return is_outlier

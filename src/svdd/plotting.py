@@ -1,7 +1,7 @@
 """Pictures of fitted models, in scikit-learn's Display style. Needs the extra ``plot``."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -211,7 +211,7 @@ class ControlChartDisplay(_Display):
         if isinstance(detector, Monitor):
             seen = as_rows(pipelines.transform(pipelines.split(estimator)[0], rows))
             scores, found = detector.scores_and_events(seen, groups=groups)
-            events = [(event.start, event.end, event.kind) for event in found]
+            events = [cast(tuple[int, int, str], event[:3]) for event in found]
         else:
             scores = np.asarray(estimator.score_samples(X))
         threshold, axis = -float(np.ravel(detector.offset_)[0]), _row_axis(rows)

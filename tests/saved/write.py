@@ -12,9 +12,12 @@ import numpy as np
 import skops.io
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.base import FORMAT_VERSION
+from svdd.svm import SVC, OneClassSVM
 
 METHODS = "predict", "decision_function", "p_values", "feature_contributions"
 
@@ -32,6 +35,12 @@ if __name__ == "__main__":
         ),
         "classifier linear": SMOClassifier(kernel="linear").fit(X, y),
         "monitor": SVDDMonitor().fit(X),
+        "monitor with gaps": SVDDMonitor(window=100).fit(np.where(X > 1.8, np.nan, X)),
+        "monitor pipeline": SVDDMonitor(make_pipeline(StandardScaler(), SVDD())).fit(X),
+        "series": SeriesMonitor(window=100, drift=[0]).fit(X),
+        "svdd window": SVDD(window=50).fit(X, y),
+        "svc": SVC().fit(X, y),
+        "one class": OneClassSVM(nu=0.1).fit(X),
     }
     expected = {}
     for name, model in models.items():

@@ -85,7 +85,7 @@ class Snapshot(Plain):
     def of(cls, X: Rows) -> Self:
         if not isinstance(X, nw.DataFrame):
             return cls(X.copy() if sparse.issparse(X) else np.array(X), [], [])
-        columns, times = [KeptColumn.of(series) for series in X.iter_columns()], time_index(X)
+        columns, times = [KeptColumn.of(X.get_column(name)) for name in X.columns], time_index(X)
         kept_times = None if times is None else KeptColumn.of(times)
         return cls(None, columns, list(X.columns), X.implementation.value, kept_times)
 

@@ -38,7 +38,7 @@ def canonical(X: Sparse) -> Sparse:
 
 
 def dense_if_full(X: Matrix) -> Matrix:
-    """Sparse rows that are short or well filled are faster dense, and then round as dense ones do."""
+    """Short or well filled sparse rows are faster dense, and then round as dense ones do."""
     if isinstance(X, np.ndarray):
         return X
     is_full = X.shape[1] < MIN_SPARSE_COLUMNS or X.nnz > MAX_DENSITY * X.shape[0] * X.shape[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr, dense_if_full
@@ -30,7 +31,7 @@ class Basis:
         return cls(kernel, np.empty((0, 0)), rows) if kernel.precomputed else cls(kernel, X[rows])
 
     @classmethod
-    def checked(cls, kernel: Kernel, vectors: Matrix, positions: Indices) -> "Basis":
+    def checked(cls, kernel: Kernel, vectors: Matrix, positions: ArrayLike) -> "Basis":
         """A basis from an estimator's attributes, which anyone may have changed."""
         if kernel.precomputed:
             return cls(kernel, np.empty((0, 0)), np.array(positions, np.intp).ravel())

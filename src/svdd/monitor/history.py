@@ -99,7 +99,7 @@ class History:
         return folds_of(numbers[originals])
 
     def _without_copies(self, folds: list[Fold]) -> list[Fold]:
-        """Take the copies of each fold's test rows out of its training rows, if any others remain."""
+        """Take copies of each fold's test rows out of its training rows, if others remain."""
         originals = self.repeats.originals
         kept = (train[~np.isin(originals[train], originals[test])] for train, test in folds)
         return [

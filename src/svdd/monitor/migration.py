@@ -22,7 +22,11 @@ def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         examples = Snapshot(None, columns, list(state["feature_names_in_"]))
     else:
         examples = Snapshot.of(_array(pairs).T)
-    added = {"_scorer": to_plain([examples, []]), "_columns": None, "ignored_columns_": []}
+    added: dict[str, object] = {
+        "_scorer": to_plain([examples, []]),
+        "_columns": None,
+        "ignored_columns_": [],
+    }
     nothing = np.empty(0, np.intp)
     return {**state, **added, "_memory": nothing, "_habits": to_plain(Habits(nothing, np.inf))}
 

@@ -72,7 +72,7 @@ class States(Plain):
         return np.fmax(least, 0.0)
 
     def as_seen_by(self, values: Floats) -> Self:
-        """The same states, with the outer edges of large ones drawn in to the range of fewer rows."""
+        """The same states, with large ones' outer edges drawn in to the range of fewer rows."""
         large = min(LARGE_STATE_ROWS, len(values) / 2)
         is_low, is_high = values <= self.highs[0], values >= self.lows[-1]
         is_low, is_high = is_low & np.isfinite(self.lows[0]), is_high & np.isfinite(self.highs[-1])

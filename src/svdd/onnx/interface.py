@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 from skl2onnx.common import data_types
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
@@ -95,7 +95,8 @@ class Inputs(NamedTuple):
         _rename(graph, lambda name: public.get(name, name and prefix + name))
         if not self.is_joined:
             return
-        inputs, nodes, joined = [], [], graph.input.pop().name
+        nodes: list[NodeProto] = []
+        inputs, joined = [], graph.input.pop().name
         for name, values in self.feed(sample).items():
             kind = helper.np_dtype_to_tensor_dtype(values.dtype)
             inputs.append(helper.make_tensor_value_info(name, kind, [None, 1]))

@@ -41,7 +41,10 @@ class Drift(Plain):
 
 def wandering_columns(values: Floats, jumps: Mask) -> Indices:
     """The columns whose level moves across the whole history, other than at ``jumps``."""
-    blocks, pieces = np.arange(len(values)) * N_BLOCKS // len(values), np.cumsum(jumps)
+    blocks, pieces = (
+        np.arange(len(values)) * N_BLOCKS // len(values),
+        np.cumsum(jumps, dtype=np.intp),
+    )
     found = []
     for position, column in enumerate(values.T):
         rows = np.flatnonzero(~np.isnan(column))

@@ -102,7 +102,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         return self
 
     def score_samples(self, X: Data, groups: Column = None) -> Floats:
-        """Return each row's smoothed score: about 0 if it is typical, and -1 for one in a hundred."""
+        """Return each row's smoothed score: about 0 if typical, and -1 for one in a hundred."""
         rows = self._checked(X)
         runs = self._runs(rows, groups)
         return runs.unsort(
@@ -149,7 +149,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     def stream(self, *, raise_after: int = 5, clear_after: int = 10) -> Stream:
         """Return an object that holds the past of one run, and scores its rows as they come.
 
-        Row by row, its ``push`` gives what the batch methods give. The arguments are as in `events`.
+        Row by row, its ``push`` gives what the batch methods give. `events` has the same arguments.
         """
         self._check_fitted()
         return Stream(self, from_plain(self._habits), raise_after, clear_after)

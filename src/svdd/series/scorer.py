@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True)
 class Preparation(Plain):
-    """A wild reading raises its own alarm. As part of the past, it is cut to its column's bounds."""
+    """A wild reading raises its own alarm. As a past row, it is cut to its column's bounds."""
 
     drift: Drift
     varying: Indices
@@ -137,8 +137,8 @@ class SeriesScorer(Plain):
         return np.where(prepared.is_faulty.any(axis=1), -NO_READING, -worst), prepared
 
     def prepare(self, values: Floats, starts: Mask, past: Past) -> Prepared:
-        """A known code raises an alarm, and is a gap to the rows that follow. So is an empty row."""
-        is_faulty = np.isnan(values).all(axis=1, keepdims=True)
+        """A known code raises an alarm, and is a gap to later rows. So is an empty row."""
+        is_faulty = np.asarray(np.isnan(values).all(axis=1, keepdims=True))
         if len(self.codes):
             is_code = (values[:, None] == self.codes).any(axis=1)
             values, is_faulty = np.where(is_code, np.nan, values), is_faulty | is_code
@@ -190,7 +190,8 @@ class SeriesScorer(Plain):
         if self.filler is None or self.errors is None:
             return []
         stacked, n = prepared.stacked, len(self.preparation.varying)
-        present = judged = slice(None)
+        present: Indices | slice = slice(None)
+        judged = present
         by_donor = by_relations = stacked
         if np.isnan(stacked).any():
             is_present = ~np.isnan(stacked[:, :n]).all(axis=1)

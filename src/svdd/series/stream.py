@@ -103,7 +103,7 @@ class Stream:
         return cells.reshape(1, -1), time
 
     def _in_order(self, named: Mapping[Any, Any], scorer: SeriesScorer) -> list[Any]:
-        """A misspelt name must not pass for a missing reading, so every watched column is needed."""
+        """A misspelt name must not pass for a missing reading, so each watched column is needed."""
         cells: list[Any] = [np.nan] * len(self.names)
         try:
             for position in scorer.columns.watched:

@@ -125,7 +125,7 @@ def _among(folds: Sequence[Fold], rows: Indices, lags: int) -> list[Fold]:
     kept = [fold for fold in kept if len(fold.train) and len(fold.test)]
     if not kept:
         raise ValueError(
-            f"Only {len(rows)} rows have lags={lags} earlier rows in their run, which is too few to "
+            f"Only {len(rows)} rows have lags={lags} earlier rows in their run: too few to "
             "learn from. Give longer runs, or lower lags."
         )
     return kept

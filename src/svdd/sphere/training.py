@@ -204,7 +204,7 @@ def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
     if n_targets >= MIN_ROWS_FOR_GOAL and share > goal + FAR_FROM_GOAL:
         warn(
             f"The goal of {goal:.0%} support vectors is out of reach on this data: at best there "
-            f"are {share:.0%}, so expect about as many false alarms on new rows. More rows or fewer "
+            f"are {share:.0%}, so expect as many false alarms on new rows. More rows or fewer "
             "columns help. SVDDMonitor holds a false-alarm rate on any data."
         )
 

@@ -93,7 +93,8 @@ class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
             )
             expansion, basis = fit.model.expansion, fit.model.basis
             self._kernel_fields, self._level = basis.kernel.fields, fit.model.level
-            self.support_, self.n_support_ = fit.support.astype(np.int32), np.int32([len(basis)])
+            self.support_ = fit.support.astype(np.int32)
+            self.n_support_ = np.array([len(basis)], np.int32)
             self.support_vectors_ = like_rows(basis.vectors, rows)
             self.dual_coef_ = like_rows(expansion.weights[None], rows)
             self.offset_ = expansion.as_textbook(np.array([fit.model.level]))

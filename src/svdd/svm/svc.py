@@ -137,6 +137,5 @@ class SVC(PairwiseClassifier):
     def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
         super()._publish(fit, data)
         self.dual_coef_ = like_rows(self.dual_coef_, data.X)
-        self.support_, self.n_support_, self.n_iter_ = (
-            values.astype(np.int32) for values in (self.support_, self.n_support_, self.n_iter_)
-        )
+        for name in "support_", "n_support_", "n_iter_":
+            setattr(self, name, getattr(self, name).astype(np.int32))
