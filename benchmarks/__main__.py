@@ -3,18 +3,34 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import datasets, large, latency, quality, scaling, speed
+from benchmarks import (
+    breadth,
+    conformance,
+    datasets,
+    earlier,
+    large,
+    latency,
+    monitors,
+    quality,
+    scaling,
+    series,
+    speed,
+)
 
 SECTIONS = {
     "suite": speed.suite,
     "shapes": speed.shapes,
     "regimes": speed.regimes,
-    "multiclass": speed.multiclass,
+    "classes": breadth.classes,
+    "deployment": breadth.deployment,
+    "earlier": earlier.run,
     "latency": latency.run,
     "scaling": scaling.run,
     "large": large.run,
-    "novelty": quality.novelty,
-    "monitoring": quality.monitoring,
+    "quality": quality.run,
+    "monitors": monitors.run,
+    "series": series.run,
+    "conformance": conformance.run,
 }
 
 if __name__ == "__main__":
@@ -26,6 +42,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--against", metavar="COMMIT", help='what "earlier" compares with')
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(unknown)}")
@@ -33,4 +50,4 @@ if __name__ == "__main__":
         print("No --data: the named sets are replaced by generated rows of the same shapes.")
     for name in arguments.sections or SECTIONS:
         print(f"\n## {name}", flush=True)
-        SECTIONS[name](datasets.Source(arguments.data))
+        SECTIONS[name](datasets.Source(arguments.data, arguments.against))

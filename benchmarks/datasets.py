@@ -5,16 +5,28 @@ adbench/NAME.npz           github.com/Minqi824/ADBench, adbench/datasets/Classic
 libsvm/NAME.bz2            a9a, letter.scale, letter.scale.t and sector.scale from the LIBSVM
                            data collection, csie.ntu.edu.tw/~cjlin/libsvmtools/datasets (Chang
                            and Lin)
+classification/            ijcnn1.mat (X and y) from the same collection, and MNIST's two t10k
+                           files (LeCun, Cortes and Burges)
 tennessee-eastman/         d00.dat, d00_te.dat and d01_te.dat to d21_te.dat from github.com/
                            camaramm/tennessee-eastman-profBraatz (Downs and Vogel; Russell,
                            Chiang and Braatz), or tep.npz with train, normal, faults and names
+sensors/skab/              the folders valve1, valve2, other and anomaly-free from github.com/
+                           waico/SKAB (Katser and Kozitsin)
+sensors/batadal/           dataset03.csv, dataset04.csv and test_dataset.csv of BATADAL (Taormina
+                           and others)
+sensors/train_FD001.txt    NASA's C-MAPSS (Saxena and Goebel)
+sensors/AirQualityUCI.csv  UCI's Air Quality (De Vito and others)
+
+The files under sensors/ may be gzipped.
 """
 
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.io import loadmat
 from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import StandardScaler
 
@@ -28,6 +40,8 @@ SHAPES = {
     "InternetAds": (1966, 1555),
     "sector.scale": (6412, 55_197),
     "cover": (286_048, 10),
+    "ijcnn1": (49_990, 22),
+    "MNIST digits": (10_000, 784),
     "letter.scale": (15_000, 16),
     "letter.scale.t": (5000, 16),
 }
@@ -52,6 +66,7 @@ def generated(n_rows, n_features, n_classes=2, seed=0):
 @dataclass
 class Source:
     folder: Path | None
+    earlier_commit: str | None = None
 
     def raw(self, name):
         if self.folder is None:
@@ -59,24 +74,35 @@ class Source:
         if name in NOVELTY_SETS or name == "InternetAds":
             with np.load(self.folder / "adbench" / f"{name}.npz") as file:
                 return file["X"].astype(float), file["y"].astype(int)
+        if name == "ijcnn1":
+            file = loadmat(self.folder / "classification" / "ijcnn1.mat")
+            return sparse.csr_array(file["X"]).toarray(), file["y"].ravel().astype(int)
+        if name == "MNIST digits":
+            images, labels = (
+                gzip.decompress(
+                    (self.folder / "classification" / f"t10k-{part}-ubyte.gz").read_bytes()
+                )
+                for part in ("images-idx3", "labels-idx1")
+            )
+            pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
+            return pixels / 255, np.frombuffer(labels, np.uint8, offset=8)
         X, y = load_svmlight_file(str(self.folder / "libsvm" / f"{name}.bz2"))
-        if name == "sector.scale":
-            return X, y.astype(int) % 2
-        return X.toarray(), y.astype(int)
+        return X if name == "sector.scale" else X.toarray(), y.astype(int)
 
     def _stand_in(self, name):
         n_rows, n_features = SHAPES.get(name, (3000, 10))
         if name != "sector.scale":
-            return generated(n_rows, n_features, 26 if "scale" in name else 2, seed=len(name))
+            n_classes = 26 if "scale" in name else 10 if name == "MNIST digits" else 2
+            return generated(n_rows, n_features, n_classes, seed=len(name))
         rng = np.random.default_rng(0)
         X = sparse.random(n_rows, n_features, 0.003, "csr", random_state=rng)
-        return X, (X @ rng.normal(size=n_features) > 0).astype(int)
+        return X, (X @ rng.normal(size=(n_features, 105))).argmax(axis=1)
 
     def prepared(self, name, n_rows=None):
         """Shuffled, standardised rows, their labels, and gamma = 1 / summed column variances."""
         X, y = self.raw(name)
         order = np.random.default_rng(0).permutation(len(y))[:n_rows]
-        X, y = X[order], y[order]
+        X, y = X[order], y[order] % 2 if name == "sector.scale" else y[order]
         if name not in ("a9a", "sector.scale"):
             X = StandardScaler().fit_transform(X)
         return X, y, 1 / StandardScaler(with_mean=False).fit(X).var_.sum()

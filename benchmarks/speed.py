@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.svm import SVC, OneClassSVM
 
 from benchmarks.datasets import generated
-from benchmarks.measuring import isolated, kkt_gap, measure, seconds, table, times
+from benchmarks.measuring import kkt_gap, measure, table, times
 from svdd import SVDD, SMOClassifier
 
 CACHE = {"cache_size": 1000}
@@ -75,13 +75,18 @@ def compare_classifiers(cases, mean=False):
         row("**Geometric mean**", "", *(times(*r) for r in zip(*ratios, strict=True)), *[""] * 3)
 
 
-def suite(source):
+def suite_cases(source):
+    """The speed suite: the spheres' cases, and the classifiers'."""
     magic, a9a = case(source, "magic.gamma"), case(source, "a9a")
-    campaign = case(source, "campaign", 20_000)
-    compare_spheres([magic, case(source, "shuttle"), campaign, a9a], mean=True)
-    compare_classifiers(
-        [magic, magic.varied("magic.gamma, C=100", C=100), campaign, a9a], mean=True
-    )
+    campaign, ijcnn1 = case(source, "campaign", 20_000), case(source, "ijcnn1")
+    harder = magic.varied("magic.gamma, C=100", C=100), ijcnn1.varied("ijcnn1, C=32", C=32)
+    return [magic, case(source, "shuttle"), campaign, a9a], [magic, campaign, a9a, *harder]
+
+
+def suite(source):
+    spheres, classifiers = suite_cases(source)
+    compare_spheres(spheres, mean=True)
+    compare_classifiers(classifiers, mean=True)
 
 
 def shapes(source):
@@ -105,19 +110,3 @@ def regimes(source):
     compare_spheres([*cases, flat, flat.varied("the same, our `tol=3e-4`", tol=3e-4)])
     large_C = base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)
     compare_classifiers([*cases, *large_C])
-
-
-def _fit_and_predict(model, train, test):
-    fit = seconds(lambda: model.fit(*train))
-    return fit, seconds(lambda: model.predict(test)), model.predict(test)
-
-
-def multiclass(source):
-    train, (test, _) = source.raw("letter.scale"), source.raw("letter.scale.t")
-    ours, peer = (
-        isolated(_fit_and_predict, kind(gamma="scale", **CACHE), train, test)
-        for kind in (SMOClassifier, SVC)
-    )
-    row = table("26 classes", "Fit, s", "Fit: LIBSVM", "Predict: LIBSVM", "Same predictions")
-    same = f"{np.mean(ours[2] == peer[2]):.2%}"
-    row("letter.scale", ours[0], times(peer[0] / ours[0]), times(peer[1] / ours[1]), same)
