@@ -80,14 +80,34 @@ class PairwiseModel:
     def winners(self, X: Matrix, break_ties: bool = False) -> Indices:
         """The position of each row's class."""
         if self.n_classes == 2:
-            return (self.decisions(X) >= 0).astype(np.intp)
+            sums = self._only_sum.sums_beside(X, self.offsets[0])
+            return (_finite(sums - self.offsets[0]) >= 0).astype(np.intp)
         if break_ties:
             return self.class_scores(X).argmax(axis=1)
-        winners, closest = np.empty(X.shape[0], np.intp), np.empty(X.shape[0])
-        task = partial(voting.elect, self._values(X), self._machines, winners, closest)
+
+        def roughly(table: object, rows: Indices) -> tuple[Indices, Floats]:
+            winners, closest = self._elect(self.basis.rough_block(table, rows))
+            return winners, closest / self._heaviest_pair
+
+        def exactly(values: Floats) -> Indices:
+            winners, closest = self._elect(values)
+            _finite(closest)
+            return winners
+
+        if self._collapsed is not None:
+            return exactly(self._values(X))
+        return self.basis.settle(X, roughly, lambda *rows: exactly(self.basis.block(*rows)))
+
+    def _elect(self, values: Floats) -> tuple[Indices, Floats]:
+        winners, closest = np.empty(len(values), np.intp), np.empty(len(values))
+        task = partial(voting.elect, values, self._machines, winners, closest)
         spread(task, len(winners), len(winners) * 4 * len(self.basis) * SECONDS_PER_TERM)
-        _finite(closest)
-        return winners
+        return winners, closest
+
+    @cached_property
+    def _heaviest_pair(self) -> float:
+        """The largest sum of the sizes of one pair's coefficients."""
+        return float(abs(self.by_pair()).sum(axis=1).max()) or 1.0
 
     def _centred(self, X: Matrix) -> Matrix:
         origin = self.basis.kernel.origin

@@ -6,7 +6,8 @@ weighted sums, for some rows of a table.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy import sparse
 
 from svdd.inputs.structure import narrowed, used_columns
 from svdd.kernels import dense_sweep, sparse_sweep, stored_sweep
-from svdd.kernels.dense_sweep import BAND, Panels
+from svdd.kernels.dense_sweep import BAND, DEPTH, MAX_DIRECT_FEATURES, Panels
 from svdd.kernels.origins import row_sums, squared_norms, subtract_row
 from svdd.kernels.profiles import BYTES, Profile
 from svdd.kernels.sparse_sweep import SparseTable
@@ -56,6 +57,7 @@ class ProfileBackend(Backend[Table, Pack]):
     """A back end that applies a compiled profile to squared distances or dot products."""
 
     profile: Profile
+    precision: type[np.floating] = field(default=np.float64, kw_only=True)
 
     def with_profile(self, profile: Profile) -> Self:
         """Another function of the same measures."""
@@ -65,6 +67,18 @@ class ProfileBackend(Backend[Table, Pack]):
     def seconds_per_value(self) -> float:
         return SECONDS_PER_VALUE
 
+    def in_float32(self) -> Self:
+        return replace(self, precision=np.float32)
+
+    @property
+    def n_roundings(self) -> int | None:
+        """The longest chain of additions in a dot product, or None if it computes none."""
+        return None
+
+    def squared_norms(self, table: Table, rows: Indices) -> Floats:
+        """Of some rows, as its dot products see them."""
+        raise NotImplementedError
+
 
 class Columns(NamedTuple):
     """The pack of a back end that needs no preparation."""
@@ -73,8 +87,8 @@ class Columns(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, columns: Indices, weights: Floats | None = None) -> Self:
-        return cls(read_only(columns), np.empty(0) if weights is None else np.array(weights))
+    def of(cls, columns: Indices, weights: Floats | None, precision: type) -> Self:
+        return cls(read_only(columns), np.array(() if weights is None else weights, precision))
 
 
 @dataclass(frozen=True)
@@ -90,19 +104,30 @@ class DenseBackend(ProfileBackend[Floats, Panels]):
     def seconds_per_value(self) -> float:
         return SECONDS_PER_VALUE + SECONDS_PER_TERM * self.Z.shape[1]
 
+    @property
+    def n_roundings(self) -> int:
+        return min(self.Z.shape[1], DEPTH) + self.Z.shape[1] // DEPTH
+
+    def squared_norms(self, table: Floats, rows: Indices) -> Floats:
+        norms = np.empty(len(rows))
+        dense_sweep.centred_norms(table, read_only(rows), self.origin, norms)
+        return norms
+
     def read(self, X: Matrix) -> Floats:
         return read_only(dense(X))
 
     def pack(self, columns: Indices, weights: Floats | None = None) -> Panels:
-        lanes, n_features = BYTES // 8, self.Z.shape[1]
+        lanes, n_features = BYTES // self.precision().itemsize, self.Z.shape[1]
         width = _round_up(len(columns), lanes)
-        space = aligned(width * (n_features + 2), np.float64)
+        space = aligned(width * (n_features + 2), self.precision)
         norms, padded, values = space[:width], space[width : 2 * width], space[2 * width :]
         if weights is None:
             padded = padded[:0]
         else:
             padded[: len(weights)], padded[len(weights) :] = weights, 0.0
-        panels = Panels(self.Z, read_only(columns), self.origin, values, norms, padded)
+        is_direct = n_features <= MAX_DIRECT_FEATURES and self.precision is np.float64
+        origin = np.zeros(n_features) if is_direct else self.origin  # differences need none
+        panels = Panels(self.Z, read_only(columns), origin, values, norms, padded)
         seconds = width * PACKING_COST * self.seconds_per_value
         spread(lambda *some: dense_sweep.fill_panels(panels, *some), width // lanes, seconds)
         return panels
@@ -132,7 +157,7 @@ class LineBackend(ProfileBackend[Table, Columns]):
     def _sweep(self, *arguments: Any) -> None: ...
 
     def pack(self, columns: Indices, weights: Floats | None = None) -> Columns:
-        return Columns.of(columns, weights)
+        return Columns.of(columns, weights, self.precision)
 
     def block(self, table: Table, rows: Indices, pack: Columns) -> Floats:
         if len(rows) <= LINE_BYTES // 8 < len(pack.columns):  # filling lanes is the dear part
@@ -173,6 +198,13 @@ class SparseBackend(LineBackend[SparseTable]):
     def seconds_per_value(self) -> float:
         n_entries = len(self.table.values) / len(self.table.norms)
         return SECONDS_PER_VALUE + SECONDS_PER_ENTRY * n_entries
+
+    @cached_property
+    def n_roundings(self) -> int:
+        return int(np.diff(self.table.starts).max())
+
+    def squared_norms(self, table: SparseTable, rows: Indices) -> Floats:
+        return table.norms[rows]
 
     def read(self, X: Matrix) -> SparseTable:
         return _sparse_table(X, self.origin, self.used)

@@ -10,7 +10,6 @@ from svdd.kernels.backends import (
     SparseBackend,
     StoredBackend,
 )
-from svdd.kernels.dense_sweep import MAX_DIRECT_FEATURES
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import probe, subtract_row, typical_row
 from svdd.kernels.profiles import Profile
@@ -41,8 +40,7 @@ def profile_backend(profile: Profile, Z: Matrix, precomputed: bool = False) -> P
         return StoredBackend(profile, needs_squaring=profile.radial, square=dense(Z))
     if not isinstance(Z := dense_if_full(Z), np.ndarray):
         return SparseBackend.of(profile, Z, typical_row(Z) if profile.radial else None)
-    is_centred = profile.radial and Z.shape[1] > MAX_DIRECT_FEATURES
-    origin = typical_row(Z) if is_centred else np.zeros(Z.shape[1])
+    origin = typical_row(Z) if profile.radial else np.zeros(Z.shape[1])
     is_large = Z.shape[1] >= MIN_SPARSE_COLUMNS and len(Z) >= MIN_COMPRESSED_ROWS
     if is_large and np.mean(probe(Z) != origin) <= MAX_DENSITY:
         return SparseBackend.of(profile, Z, origin)

@@ -19,10 +19,10 @@ from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled, reduction, subroutine
 from svdd.runtime.simd import any_lane, full, is_single, lane_sum, load, store
 
-GROUP = 6  # twelve accumulators and two loads leave a register free, even with AVX2
-BAND = 8 * GROUP  # rows that use a stretch of panels while it is in the second-level cache
+GROUP = 4  # eight registers of sums keep the multipliers busy, and AVX2 spills none
+BAND = 12 * GROUP  # rows that use a stretch of panels while it is in the second-level cache
 STRETCH_BYTES = 2**18
-TILE_PANELS = 16
+TILE_PANELS = 32
 DEPTH = 64  # terms that are added in one chain, which limits the rounding
 MAX_DIRECT_FEATURES = 4  # so few columns cancel often, and their differences cost little
 
@@ -55,6 +55,14 @@ def _centre(X: Floats, row: int, origin: Floats, out: np.ndarray, at: int) -> fl
 
 
 @compiled
+def centred_norms(X: Floats, rows: Indices, origin: Floats, out: Floats) -> None:
+    """Write the squared norms of ``X[rows] - origin``."""
+    row = scratch(len(origin), out)
+    for i in range(len(rows)):
+        out[i] = _centre(X, rows[i], origin, row, 0)
+
+
+@compiled
 def fill_panels(panels: Panels, first: int, stop: int) -> None:
     """Pack the panels ``first .. stop``."""
     Z, columns, origin, values, norms, _ = panels
@@ -79,23 +87,20 @@ def _measure_group(
     place: int,
     width: int,
 ) -> None:
-    """The dot products, or if ``direct`` squared distances, of six rows of ``x`` with a panel."""
+    """The dot products, or if ``direct`` squared distances, of four rows of ``x`` with a panel."""
     lanes, step = BYTES // z.itemsize, np.uintp(n)
     for shallow in range(0, n, DEPTH):
-        a = b = c = d = e = f = full(z.dtype.type(0), BYTES)
+        a = b = c = d = full(z.dtype.type(0), BYTES)
         for k in range(shallow, min(shallow + DEPTH, n)):
             v, i = load(z, (panel * n + k) * lanes, BYTES), np.uintp(at + k)
-            j = i + step + step + step
-            xa, xb, xc = x[i], x[i + step], x[i + step + step]
-            xd, xe, xf = x[j], x[j + step], x[j + step + step]
+            xa, xb, xc, xd = x[i], x[i + step], x[i + step + step], x[i + step + step + step]
             if direct:
-                p, q, r, s, t, u = v - xa, v - xb, v - xc, v - xd, v - xe, v - xf
-                a, b, c, d, e, f = a + p * p, b + q * q, c + r * r, d + s * s, e + t * t, f + u * u
+                p, q, r, s = v - xa, v - xb, v - xc, v - xd
+                a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
             else:
-                a, b, c = a + v * xa, b + v * xb, c + v * xc
-                d, e, f = d + v * xd, e + v * xe, f + v * xf
+                a, b, c, d = a + v * xa, b + v * xb, c + v * xc, d + v * xd
         to = place
-        for total in (a, b, c, d, e, f):
+        for total in (a, b, c, d):
             store(tile, to, total + load(tile, to, BYTES) if shallow else total)
             to += width
 
@@ -151,7 +156,7 @@ def sweep_dense(
     n, lanes = X.shape[1], BYTES // z.itemsize
     n_panels, stretch = len(panels.norms) // lanes, STRETCH_BYTES // (n * BYTES)
     stretch = min(max(stretch, 1), TILE_PANELS)
-    direct = profile.radial and n <= MAX_DIRECT_FEATURES
+    direct = profile.radial and n <= MAX_DIRECT_FEATURES and not is_single(z)
     x, norms, tile = scratch(BAND * n, z), scratch(BAND, z), scratch(GROUP * stretch * lanes, z)
     for band in range(first * BAND, min(stop * BAND, len(rows)), BAND):
         n_rows = min(BAND, len(rows) - band)

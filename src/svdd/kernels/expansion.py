@@ -1,7 +1,8 @@
 """A kernel against fixed rows z[j], which are packed once and then score any number of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +13,12 @@ from svdd.kernels.backends import Backend, DenseBackend
 from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row
+from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
+# Float32 pays for a batch of this many rows, if it settles this share of a few of them.
+MIN_ROUGH_ROWS, MIN_SETTLED_SHARE, N_TRIAL_ROWS = 256, 0.6, 48
 
 
 @dataclass(frozen=True)
@@ -75,11 +79,51 @@ class Basis:
 
     def values(self, X: Matrix) -> Floats:
         """``k(x, z[j])`` for each row ``x`` and each ``j``."""
-        return self.backend.block(*self.read(X), self._pack)
+        return self.block(*self.read(X))
+
+    def settle(
+        self,
+        X: Matrix,
+        roughly: Callable[[object, Indices], tuple[np.ndarray, Floats]],
+        exactly: Callable[[object, Indices], np.ndarray],
+    ) -> np.ndarray:
+        """The results of ``exactly``, or those of ``roughly`` where float32 cannot have misled it.
+
+        Both take a table and some of its rows. ``roughly`` also returns each row's slack: how far
+        its kernel values could be off without changing what is decided.
+        """
+        table, rows = self.read(X)
+        if len(rows) < MIN_ROUGH_ROWS or self.rough is None:
+            return exactly(table, rows)
+        errors, trial = self.rough.errors(table, rows), rows[:: len(rows) // N_TRIAL_ROWS]
+        if np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
+            return exactly(table, rows)
+        results, slack = roughly(table, rows)
+        if len(unsure := np.flatnonzero(~(slack > errors))):
+            results[unsure] = exactly(table, unsure)
+        return results
+
+    def block(self, table: object, rows: Indices) -> Floats:
+        return self.backend.block(table, rows, self._pack)
+
+    def rough_block(self, table: object, rows: Indices) -> Floats:
+        assert self.rough is not None
+        return self.rough.backend.block(table, rows, self._rough_pack)
+
+    @cached_property
+    def rough(self) -> Rough | None:
+        return (
+            Rough.of(self.backend, self.columns) if len(self) and self.positions is None else None
+        )
 
     @cached_property
     def _pack(self) -> object:
         return self.backend.pack(self.columns)
+
+    @cached_property
+    def _rough_pack(self) -> object:
+        assert self.rough is not None
+        return self.rough.backend.pack(self.columns)
 
 
 @dataclass(frozen=True)
@@ -101,6 +145,25 @@ class Expansion:
         if len(self.weights) == 0:
             return np.zeros(X.shape[0])
         return self.basis.backend.product(*self.basis.read(X), self._pack)
+
+    def sums_beside(self, X: Matrix, level: float) -> Floats:
+        """Values that may be rough, but lie on the same side of ``level`` as `sums`."""
+        if not self.weights.any():
+            return self.sums(X)
+
+        def roughly(table: object, rows: Indices) -> tuple[Floats, Floats]:
+            backend, pack, mass = self._rough
+            with np.errstate(all="ignore"):  # far rows give anything, and have no error bound
+                sums = mass * backend.product(table, rows, pack)
+                return sums, np.abs(sums - level) / mass
+
+        return self.basis.settle(X, roughly, partial(self.basis.backend.product, pack=self._pack))
+
+    @cached_property
+    def _rough(self) -> tuple[Backend, object, float]:
+        assert self.basis.rough is not None
+        backend, mass = self.basis.rough.backend, float(np.abs(self.weights).sum())
+        return backend, backend.pack(self.basis.columns, self.weights / mass), mass
 
     def as_textbook(self, sums: Floats) -> Floats:
         """What these `sums` would be with the textbook's radial kernel."""

@@ -1,6 +1,7 @@
 """The kernel matrix of a training set, as the solvers see it. It is never held whole."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,9 +11,11 @@ from svdd.kernels.cache import MIN_SECONDS_PER_VALUE, CachedBackend
 from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.expansion import diagonal
 from svdd.kernels.kernel import Kernel
+from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
+MIN_ROUGH_ROWS = 1500  # fewer would not repay the second look at the rows that matter
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,14 @@ class Gram:
         kernel = replace(self.kernel, gamma=gamma)
         return replace(self, kernel=kernel, backend=self.backend.with_profile(kernel.profile))
 
-    def cached(self, megabytes: float) -> Self:
+    def cached(self, megabytes: float, is_reused: bool = False) -> Self:
         """The same matrix with a cache, where its rows are wide enough for one to pay."""
         backend = self.backend
         if (
             isinstance(backend, ProfileBackend)
             and backend.seconds_per_value > MIN_SECONDS_PER_VALUE
         ):
-            cache = CachedBackend.empty(backend, self.index, megabytes)
+            cache = CachedBackend.empty(backend, self.index, megabytes, is_reused)
             return replace(self, backend=cache, index=np.arange(len(self)))
         return self
 
@@ -76,3 +79,26 @@ class Gram:
             return np.zeros(len(rows))
         pack = self.backend.pack(self.index[columns], weights)
         return self.backend.product(self.backend.own, self.index[rows], pack)
+
+    def estimate(self, rows: Indices, columns: Indices, weights: Floats) -> tuple[Floats, Floats]:
+        """`product` in float32 where that is of use, and a bound on each row's error."""
+        mass = np.abs(weights).sum()
+        if self.rough is None or len(rows) == 0 or not mass > 0:
+            return self.product(rows, columns, weights), np.zeros(len(rows))
+        backend, errors = self.rough.backend, mass * self._unit_errors[rows]
+        pack = backend.pack(self.index[columns], weights / mass)
+        sums = backend.product(backend.own, self.index[rows], pack)
+        far = np.flatnonzero(np.isinf(errors))
+        sums[far] = errors[far] = 0.0
+        sums *= mass
+        sums[far] = self.product(rows[far], columns, weights)
+        return sums, errors
+
+    @cached_property
+    def rough(self) -> Rough | None:
+        return Rough.of(self.backend, self.index) if len(self) >= MIN_ROUGH_ROWS else None
+
+    @cached_property
+    def _unit_errors(self) -> Floats:
+        assert self.rough is not None
+        return self.rough.errors(self.rough.backend.own, self.index)

@@ -6,7 +6,7 @@ import numpy as np
 
 from svdd.kernels.expansion import Expansion, diagonal
 from svdd.kernels.kernel import Kernel
-from svdd.runtime.arrays import Floats, Matrix
+from svdd.runtime.arrays import Floats, Mask, Matrix
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,14 @@ class Point:
 
     def squared_distances(self, X: Matrix) -> Floats:
         """``k(x, x) - 2 <phi(x), c> + |c|**2``; infinite where the kernel overflows."""
-        sums = self.expansion.sums(X)
+        return self._from_sums(X, self.expansion.sums(X))
+
+    def is_within(self, X: Matrix, squared_radius: float) -> Mask:
+        """Whether `squared_distances` are at most this."""
+        sums = self.expansion.sums_beside(X, (self.constant - squared_radius) / 2)
+        return self._from_sums(X, sums) <= squared_radius
+
+    def _from_sums(self, X: Matrix, sums: Floats) -> Floats:
         if self.kernel.radial:
             return np.maximum(self.constant - 2 * sums, 0.0)
         with np.errstate(invalid="ignore", over="ignore"):

@@ -30,6 +30,7 @@ IDENTITY, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID, GAUSSIAN_APART = range(6)
 # GAUSSIAN_APART is nil where gamma * d**2 is below this, so that a row is no neighbour of itself.
 SAME_ROW = 1e-9
 BYTES = 2 * REGISTER_BYTES  # of one vector; two registers hide each other's latency
+PAIR_BYTES = 2 * BYTES
 # The lowest powers of two, well clear of subnormal numbers, which are slow.
 LOWEST_POWER_32, LOWEST_POWER_64 = -60.0, -900.0
 LOG2_E = math.log2(math.e)
@@ -82,12 +83,12 @@ def _exp2(t: Vector, shift: float) -> Vector:
 
 @subroutine
 def apply_profile(profile: Profile, values: np.ndarray, n_values: int) -> None:
-    """Turn the first ``n_values`` measures, whole vectors of them, into kernel values in place."""
+    """Turn the first ``n_values`` measures, whole pairs of vectors, into kernel values."""
     gamma, coef0, lanes = profile.gamma, profile.coef0, BYTES // values.itemsize
     if profile.shape == GAUSSIAN:
         rate = -gamma * LOG2_E
-        for i in range(0, n_values, lanes):
-            store(values, i, _exp2(rate * load(values, i, BYTES), profile.shift))
+        for i in range(0, n_values, 2 * lanes):  # the series waits longest, so it takes two
+            store(values, i, _exp2(rate * load(values, i, PAIR_BYTES), profile.shift))
     elif is_single(values):
         return  # only the Gaussian has a bound on its error in float32
     elif profile.shape == GAUSSIAN_APART:

@@ -103,7 +103,7 @@ class CallableBackend(Backend[Matrix, Columns]):
         return X
 
     def pack(self, columns: Indices, weights: Floats | None = None) -> Columns:
-        return Columns.of(columns, weights)
+        return Columns.of(columns, weights, np.float64)
 
     def block(self, table: Matrix, rows: Indices, pack: Columns) -> Floats:
         values = np.asarray(

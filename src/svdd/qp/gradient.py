@@ -1,4 +1,8 @@
-"""The gradient, kept exact on the active rows and brought up to date on the others when asked."""
+"""The gradient, kept current on the active rows and brought up to date on the others when asked.
+
+The search begins *rough*, with float32 products and a running bound on each row's error. Once it
+is as close as they can tell, the rows that could break the KKT conditions are made exact.
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +12,8 @@ from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem
 from svdd.qp.screening import Sketch, can_screen
 from svdd.runtime.arrays import Floats, Indices, Mask
+
+ROUGH_NOISE = 1e-6  # the usual error of a float32 sum, relative to its weights' Euclidean norm
 
 
 class Shelf(NamedTuple):
@@ -22,24 +28,29 @@ class LazyGradient:
 
     def __init__(self, problem: Problem, b: Floats, active: Indices) -> None:
         self.problem, self.b, self.active = problem, b.copy(), active
-        self.values = np.zeros(len(b))
-        self.errors = np.zeros(len(b))  # how far off the values of screened rows may be
-        self._compute(active)
+        self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
+        self.is_rough = problem.gram.rough is not None
+        self._add(active, *_nonzero(b))
         self.unseen = np.delete(np.arange(len(b)), active)  # no gradient has been computed yet
         self.shelves: list[Shelf] = []
         self.moves: list[tuple[Indices, Floats]] = []
-        self.conclusive = len(active) == len(b)  # whether `values` can show that b is optimal
+        # Whether `values` can show that b is optimal.
+        self.conclusive = len(active) == len(b) and not self.is_rough
+
+    @property
+    def noise(self) -> float:
+        """The KKT gap that `values` can resolve."""
+        return ROUGH_NOISE * float(np.sqrt(np.sum(self.b[self.active] ** 2))) * self.is_rough
 
     def move(self, rows: Indices, new: Floats) -> bool:
         """Set some coefficients; return whether any changed."""
-        change = new - self.b[rows]
-        moved, change = rows[change != 0], change[change != 0]
+        places, change = _nonzero(new - self.b[rows])
         self.b[rows] = new
-        self.values[self.active] += self.problem.gram.product(self.active, moved, change)
+        self._add(self.active, rows[places], change)
         if self.shelves:
-            self.moves.append((moved, change))
+            self.moves.append((rows[places], change))
         self.conclusive = self.conclusive and not self.errors.any()
-        return len(moved) > 0
+        return len(places) > 0
 
     def shrink(self, keep: Mask) -> None:
         """Set aside the active rows outside ``keep``."""
@@ -47,43 +58,77 @@ class LazyGradient:
         self.active, self.conclusive = self.active[keep], False
 
     def restore(self) -> None:
-        """Make every row active. A shelf pays for each coefficient's net change alone."""
+        """Make every row active. If all were, leave the rough search too.
+
+        A shelf pays for each coefficient's net change alone.
+        """
+        self.is_rough = self.is_rough and len(self.active) < len(self.b)
         change = np.zeros(len(self.b))
         for shelf in reversed(self.shelves):
             while len(self.moves) > shelf.n_moves:
                 rows, step = self.moves.pop()
                 change[rows] += step
-            moved = np.flatnonzero(change)
-            self.values[shelf.rows] += self.problem.gram.product(shelf.rows, moved, change[moved])
+            self._add(shelf.rows, *_nonzero(change))
         self._meet_unseen()
-        self._sharpen()
-        self.shelves, self.active, self.conclusive = [], np.arange(len(self.b)), True
+        if not self.is_rough:
+            self._sharpen()
+        self.shelves, self.active, self.conclusive = [], np.arange(len(self.b)), not self.is_rough
+
+    def _add(self, rows: Indices, columns: Indices, weights: Floats) -> None:
+        """Add a product to some values. After the rough search, exact ones stay exact."""
+        if not self.is_rough:
+            is_exact = self.errors[rows] == 0
+            exact, rows = rows[is_exact], rows[~is_exact]
+            self.values[exact] += self.problem.gram.product(exact, columns, weights)
+        if len(rows):
+            sums, errors = self.problem.gram.estimate(rows, columns, weights)
+            self.values[rows] += sums
+            self.errors[rows] += errors
 
     def _meet_unseen(self) -> None:
         problem, b, rows = self.problem, self.b, self.unseen
         self.unseen = rows[:0]
         if len(rows) > np.count_nonzero(b) and can_screen(problem, b):
-            self._compute(rows[b[rows] != 0])
+            self.errors[rows], self.is_rough = np.inf, False
+            self._compute(b != 0)
             rows, sketch = rows[b[rows] == 0], Sketch(problem, b, self.values)
             if sketch.pays(rows, self.values[b > 0].max()):
                 self.values[rows], self.errors[rows] = sketch.gradient(rows)
+                self._refine(rows[self._unsure()[rows]])
                 return
-        self._compute(rows)
+        self._refine(rows)
+
+    def _refine(self, rows: Indices) -> None:
+        sums, self.errors[rows] = self.problem.gram.estimate(rows, *_nonzero(self.b))
+        self.values[rows] = sums + self.problem.linear[rows]
 
     def _sharpen(self) -> None:
-        """Replace each estimate that could break the KKT conditions by the exact value.
-
-        Updates are exact, so an estimate's error bound holds however the coefficients move.
-        """
+        """Replace each estimate that could break the KKT conditions by the exact value."""
         if not self.errors.any():
             return
-        problem, exact = self.problem, self.errors == 0
-        top, bottom = kkt_interval(
-            self.b[exact], self.values[exact], problem.lower[exact], problem.upper[exact]
-        )
-        could_rise = (self.b < problem.upper) & (self.values - self.errors <= max(top, bottom))
-        could_fall = (self.b > problem.lower) & (self.values + self.errors >= min(top, bottom))
-        self._compute(np.flatnonzero((could_rise | could_fall | (self.b != 0)) & ~exact))
+        problem, b = self.problem, self.b
+        can_rise, can_fall = b < problem.upper, b > problem.lower
+        # A sphere's radius takes the gradient on all its support.
+        needed = (b != 0) if problem.total else can_rise & can_fall
+        needed[np.where(can_rise, self.values, np.inf).argmin()] = True
+        needed[np.where(can_fall, self.values, -np.inf).argmax()] = True
+        self._compute(needed)
+        self._compute(self._unsure())
 
-    def _compute(self, rows: Indices) -> None:
+    def _unsure(self) -> Mask:
+        """The rows whose error leaves open that they break the conditions among the exact ones."""
+        problem, b, exact = self.problem, self.b, self.errors == 0
+        ends = kkt_interval(
+            b[exact], self.values[exact], problem.lower[exact], problem.upper[exact]
+        )
+        could_rise = (b < problem.upper) & (self.values - self.errors <= max(ends))
+        return could_rise | (b > problem.lower) & (self.values + self.errors >= min(ends))
+
+    def _compute(self, chosen: Mask) -> None:
+        rows = np.flatnonzero(chosen & (self.errors > 0))
         self.values[rows], self.errors[rows] = self.problem.gradient(self.b, rows), 0.0
+
+
+def _nonzero(values: Floats) -> tuple[Indices, Floats]:
+    places = np.flatnonzero(values)
+    return places, values[places]

@@ -80,7 +80,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """``gradient`` is exact on the support and near the offset; elsewhere, on the right side."""
+    """``gradient`` is exact near the offset and on a sphere's support; elsewhere, on its side."""
 
     coefficients: Floats
     gradient: Floats

@@ -34,6 +34,7 @@ class Violations:
         # The margin allows for the final offset, which is the free rows' mean, not this midpoint.
         midpoint = (self.top + self.bottom) / 2
         self.tolerance = 0.9 * problem.tolerance(midpoint) if self.gap > 0 else 0.0
+        self.tolerance = max(self.tolerance, state.noise)
 
     def within(self, margin: float) -> Mask:
         """The rows that could pair up if gradients moved by ``margin``."""

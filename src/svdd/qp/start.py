@@ -45,10 +45,12 @@ def choose_start(problem: Problem) -> Start:
     n_free = int(np.sum((b > coarse.lower) & (b < coarse.upper)))
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
-    if can_screen(coarse, b):
+    if can_screen(coarse, b):  # a sketch's coefficients cancel, so they need float64
         sketch = Sketch(coarse, b, solution.gradient)
-        sample, b = sample[sketch.landmarks], sketch.coefficients
-    order = np.argsort(problem.gram.product(everything, sample[b != 0], b[b != 0]) + problem.linear)
+        sums = problem.gram.product(everything, sample[sketch.landmarks], sketch.coefficients)
+    else:
+        sums, _ = problem.gram.estimate(everything, sample[b != 0], b[b != 0])
+    order = np.argsort(sums + problem.linear)
     start, boundary = _fill(lower, upper, problem.total, order)
     return Start(start, _band(order, boundary, start, THINNING * n_free))
 

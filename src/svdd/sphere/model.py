@@ -70,7 +70,7 @@ class SphereModel:
         return self.squared_radius - self.squared_distances(X)
 
     def labels(self, X: Matrix) -> Indices:
-        return np.where(self.squared_distances(X) <= self.squared_radius, 1, -1)
+        return np.where(self.centre.is_within(X, self.squared_radius), 1, -1)
 
     def log_similarities(self, X: Matrix) -> Floats:
         """A score that is 0 on the sphere, and keeps far rows in order.
