@@ -61,9 +61,9 @@ class CachedBackend(ProfileBackend[None, Columns]):
         return Columns.of(columns, weights, np.float64)
 
     def block(self, table: None, rows: Indices, pack: Columns) -> Floats:
-        self.spent[rows] += len(pack.columns)
+        self._charge(rows, len(pack.columns))
         out, hit = np.empty((len(rows), len(pack.columns))), self.slots[rows] >= 0
-        source, stored = self.source, self._stored
+        source, stored = self._source, self._stored
         out[hit] = stored.block(stored.own, self.slots[rows[hit]], pack)
         if not hit.all():
             packed = source.pack(self.index[pack.columns])
@@ -73,9 +73,8 @@ class CachedBackend(ProfileBackend[None, Columns]):
     def product(self, table: None, rows: Indices, pack: Columns) -> Floats:
         columns, weights = pack
         self._admit(columns[self.spent[columns] >= len(self.index)])
-        self.spent[columns] += len(rows) * self.precision().itemsize / 8
-        hit, stored = self.slots[columns] >= 0, self._stored
-        source = replace(self.source, precision=self.precision)
+        self._charge(columns, len(rows))
+        hit, source, stored = self.slots[columns] >= 0, self._source, self._stored
         out = np.zeros(len(rows))
         if hit.any():
             packed = stored.pack(self.slots[columns[hit]], weights[hit])
@@ -88,6 +87,13 @@ class CachedBackend(ProfileBackend[None, Columns]):
     @property
     def _stored(self) -> StoredBackend:
         return StoredBackend(self.profile, needs_squaring=False, square=self.store)
+
+    @property
+    def _source(self) -> ProfileBackend:
+        return self.source if self.precision is np.float64 else self.source.in_float32()
+
+    def _charge(self, rows: Indices, n_values: int) -> None:
+        self.spent[rows] += n_values * self.precision().itemsize / 8
 
     def _admit(self, rows: Indices) -> None:
         used = int(self.slots.max()) + 1

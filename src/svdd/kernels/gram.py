@@ -16,6 +16,7 @@ from svdd.runtime.arrays import Floats, Indices, Matrix
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 MIN_ROUGH_ROWS = 1500  # fewer would not repay the second look at the rows that matter
+LARGEST_BLOCK_ERROR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,13 @@ class Gram:
         sums *= mass
         sums[far] = self.product(rows[far], columns, weights)
         return sums, errors
+
+    def estimate_block(self, rows: Indices) -> Floats:
+        """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""
+        if self.rough is None or self._unit_errors[rows].max() > LARGEST_BLOCK_ERROR:
+            return self.block(rows, rows)
+        backend, index = self.rough.backend, self.index[rows]
+        return backend.block(backend.own, index, backend.pack(index))
 
     @cached_property
     def rough(self) -> Rough | None:

@@ -12,16 +12,17 @@ MIN_BURST = 200  # so that the tiniest blocks do not return to Python too often
 
 
 def minimise_block(
-    problem: Problem, rows: Indices, b: Floats, g: Floats, target_gap: float, max_steps: int
+    problem: Problem, rows: Indices, b: Floats, g: Floats, target_gap: float, max_steps: int, is_rough: bool
 ) -> tuple[Floats, int]:
     """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
 
     Bursts of pair steps choose which rows are free, and Newton steps between them solve for
-    those. Returns the new coefficients and the number of pair steps.
+    those. If it ``is_rough``, one burst runs on float32 values, which are too coarse for Newton.
+    Returns the new coefficients and the number of pair steps.
     """
     n = len(rows)
     padded = np.concatenate([rows, rows[:1].repeat(-n % WIDTH)])
-    K = problem.gram.block(padded, padded)
+    K = problem.gram.estimate_block(padded) if is_rough else problem.gram.block(padded, padded)
     diagonal = K.diagonal().copy()
     state = np.zeros((4, len(padded)))
     state[:, :n] = problem.lower[rows], problem.upper[rows], b, g
@@ -32,7 +33,7 @@ def minimise_block(
         allowed = min(BURST * n + MIN_BURST, max_steps - n_steps)
         taken, gap = pair_steps(K, None, diagonal, lower, upper, b, g, target_gap, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
-        if gap <= target_gap or taken < allowed or n_steps == max_steps:
+        if gap <= target_gap or taken < allowed or n_steps == max_steps or is_rough:
             return b[:n], n_steps
         # Newton waits until the pair steps have cost about as much as it will.
         if since_newton * n > newton_cost(int(np.sum((b > lower) & (b < upper)))):

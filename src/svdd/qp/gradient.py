@@ -29,7 +29,7 @@ class LazyGradient:
     def __init__(self, problem: Problem, b: Floats, active: Indices) -> None:
         self.problem, self.b, self.active = problem, b.copy(), active
         self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
-        self.is_rough = problem.gram.rough is not None
+        self.is_rough, self.last_error = problem.gram.rough is not None, 0.0
         self._add(active, *_nonzero(b))
         self.unseen = np.delete(np.arange(len(b)), active)  # no gradient has been computed yet
         self.shelves: list[Shelf] = []
@@ -39,14 +39,17 @@ class LazyGradient:
 
     @property
     def noise(self) -> float:
-        """The KKT gap that `values` can resolve."""
-        return ROUGH_NOISE * float(np.sqrt(np.sum(self.b[self.active] ** 2))) * self.is_rough
+        """The KKT gap that `values` can resolve. Long moves along a flat optimum keep it high."""
+        if not self.is_rough:
+            return 0.0
+        return max(ROUGH_NOISE * float(np.sqrt(np.sum(self.b[self.active] ** 2))), self.last_error)
 
     def move(self, rows: Indices, new: Floats) -> bool:
         """Set some coefficients; return whether any changed."""
         places, change = _nonzero(new - self.b[rows])
-        self.b[rows] = new
+        self.b[rows], before = new, self.errors[rows]
         self._add(self.active, rows[places], change)
+        self.last_error = float(np.mean(self.errors[rows] - before))
         if self.shelves:
             self.moves.append((rows[places], change))
         self.conclusive = self.conclusive and not self.errors.any()

@@ -31,7 +31,7 @@ def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -
         return
     lower, upper, goal, slopes = lower[free], upper[free], b[free], g[free] - g[free].mean()
     with serial_blas():
-        factor, failed = lapack.dpotrf(_definite(K, free).T, overwrite_a=True)
+        factor, failed = lapack.dpotrf(_definite(K, free).T, clean=False, overwrite_a=True)
         if failed:
             return
         inverse = lapack.dpotri(factor, overwrite_c=True)[0]
@@ -57,15 +57,22 @@ def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -
 
 
 def _definite(K: Floats, free: Indices) -> Floats:
-    """A positive definite matrix that acts as ``K[free][:, free]`` on moves that keep the sum."""
-    H = K.take(free, axis=0).take(free, axis=1)
-    anchor = H.diagonal().argmin()
-    row = H[anchor] - H[anchor, anchor] / 2
-    row -= np.median(H.diagonal() - 2 * row) / 2
-    H -= row
-    H -= row[:, None]
-    H[np.diag_indices_from(H)] *= 1.0 + RIDGE * len(free)
+    """Half of a positive definite matrix that acts as ``K`` on free moves that keep the sum."""
+    diagonal = K.diagonal()[free]
+    anchor = diagonal.argmin()
+    shifts = K[free[anchor], free] - diagonal[anchor] / 2
+    shifts -= np.partition(diagonal - 2 * shifts, len(free) // 2)[len(free) // 2] / 2
+    H = np.empty((len(free), len(free)))
+    _gather_lower(K, free, shifts, H)
     return H
+
+
+@compiled
+def _gather_lower(K: Floats, free: Indices, shifts: Floats, H: Floats) -> None:
+    for i in range(len(free)):
+        for j in range(np.uintp(i + 1)):
+            H[i, j] = K[free[i], np.uintp(free[j])] - shifts[j] - shifts[i]
+        H[i, i] *= 1.0 + RIDGE * len(free)
 
 
 @compiled

@@ -52,6 +52,7 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
     state = LazyGradient(problem, *start)
     working_set = np.empty(0, np.intp)
     n_iter, n_kept, first_gap, n_idle = 0, MIN_KEPT, 0.0, 0
+    visits = 0  # to rows, by pair steps, since all rows were last active
     while True:
         violations = Violations(state)
         if not violations.gap > violations.tolerance or n_iter >= budget or n_idle >= 2:
@@ -71,13 +72,19 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
             _shrink(state, violations, working_set)
         b, g = state.b[working_set], state.values[working_set]
         allowed = min(STEPS_PER_ROUND, budget - n_iter)
-        b, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed)
+        is_rough = state.is_rough and n_kept == MIN_KEPT
+        b, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed, is_rough)
         n_iter += n_steps
         if n_steps > 2 * len(b):  # the free rows are tightly coupled: solve more of them together
             n_kept = min(MAX_KEPT, n_kept * 3 // 2)
         n_idle = 0 if state.move(working_set, b) else n_idle + 1
-        if n_idle == 1:  # the steps were lost in rounding; a row that was set aside may yet help
+        visits += n_steps * len(b)
+        # A row that was set aside may help if the steps are lost in rounding. It may also undo
+        # them, so all rows are looked at once that costs little beside the steps.
+        is_due = visits > 2 * len(problem) * np.count_nonzero(state.b)
+        if n_idle == 1 or (is_due and len(state.active) < len(problem)):
             state.restore()
+            visits = 0
 
     failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
     return conclude(problem, state.b, state.values, n_iter, "smo", failure)
@@ -98,9 +105,11 @@ def _choose(state: LazyGradient, violations: Violations, previous: Indices, n_ke
     half = N_FRESH // 2
     places = np.searchsorted(state.active, kept)
     ends = []
-    for scores in violations.rising.copy(), -violations.falling:
+    sides = (violations.rising.copy(), violations.top), (-violations.falling, -violations.bottom)
+    for scores, limit in sides:
         scores[places] = np.inf
         worst = np.argpartition(scores, half)[:half]
-        ends.append(worst[scores[worst] < np.inf])
-    fresh = state.active[np.union1d(*ends)]
-    return np.concatenate([fresh, kept])
+        ends.append(worst[scores[worst] < limit])
+    is_fresh = np.zeros(len(state.active), bool)
+    is_fresh[np.concatenate(ends)] = True
+    return np.concatenate([state.active[is_fresh], kept])

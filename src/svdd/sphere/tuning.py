@@ -1,9 +1,9 @@
 """Tune sigma until a chosen share of the targets are support vectors.
 
-That share bounds the leave-one-out error, so it sets the false-alarm rate on new data. It falls
-in uneven steps as sigma grows, and on a flat step a minimiser has nothing to follow. The sign of
-the mismatch always points the way, so it sets a bracket around the goal, which is tightened after
-each short run of the minimiser. The best sigma seen is kept.
+That share bounds the leave-one-out error, so it sets the false-alarm rate on new data. The rejected
+rows always count towards it, and the rest, which lie on the sphere, follow a power of sigma. So the
+search draws straight lines between trials on logarithmic axes. The share falls in uneven steps,
+which can mislead a line, so every trial stays inside a bracket. The best sigma seen is kept.
 """
 
 import math
@@ -13,7 +13,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from svdd.inputs.sampling import systematic_sample
 from svdd.qp import Settings
@@ -23,8 +22,9 @@ from svdd.sphere.fitting import Costs, Guess, TrainingSet, solve_sphere, support
 
 FIRST_STEP, CLOSE_STEP = math.log(2.0), math.log(1.05)
 RESOLUTION = 2e-3  # in log sigma
-BURST = 3  # trials for the minimiser before the bracket is tightened
-USUAL_TRIALS = 12  # sets the pace of the progress bar
+N_FREE_TRIALS = 8  # after these, the lines are not trusted, and each trial halves the bracket
+EDGE = 0.05  # the share of the bracket that a trial keeps clear of at each end
+USUAL_TRIALS = 6  # sets the pace of the progress bar
 # A trial meets the goal within half a row or this share of the goal, but no more than MAX_MISS.
 RELATIVE_MISS, MAX_MISS = 0.01, 0.004
 PLATEAU = 0.9  # a step that leaves this much of the mismatch is followed by a longer one
@@ -78,19 +78,12 @@ class SigmaSearch:
         """Search from the sigma ``start``, between the other two."""
         with suppress(GoalMet):
             low, high = math.log(lowest), math.log(highest)
-            if self._straddle(
-                min(max(math.log(start), low), high),
-                low,
-                high,
-                CLOSE_STEP if is_close else FIRST_STEP,
-            ):
+            first = min(max(math.log(start), low), high)
+            if self._straddle(first, low, high, CLOSE_STEP if is_close else FIRST_STEP):
                 while np.ptp(bracket := self._bracket()) > RESOLUTION:
-                    minimize_scalar(
-                        lambda log_sigma: self._mismatch(log_sigma) ** 2,
-                        bounds=bracket,
-                        method="bounded",
-                        options={"xatol": RESOLUTION / 10, "maxiter": BURST},
-                    )
+                    is_free = len(self.trials) < N_FREE_TRIALS
+                    part = min(max(self._crossing(*bracket), EDGE), 1 - EDGE) if is_free else 0.5
+                    self._mismatch(bracket[0] + part * (bracket[1] - bracket[0]))
         return self.best
 
     def at_most(self, sigma: float) -> Trial:
@@ -113,16 +106,24 @@ class SigmaSearch:
     def _straddle(self, here: float, low: float, high: float, step: float) -> bool:
         """Step until the mismatch changes sign; return False if the goal is out of reach."""
         too_narrow = self._mismatch(here) > 0
-        step = step if too_narrow else -step
         while True:
-            there = min(max(here + step, low), high)
+            there = min(max(here + (step if too_narrow else -step), low), high)
             all_support = self.trials[here].guess.coefficients[~self.rows.is_outlier].all()
             if there == here or (all_support and not too_narrow):
                 return False
             if (self._mismatch(there) > 0) != too_narrow:
                 return True
             on_plateau = abs(self._mismatch(there)) > PLATEAU * abs(self._mismatch(here))
-            here, step = there, step * (2 if on_plateau else 1)
+            longest = 2 * step if on_plateau else max(step, FIRST_STEP)
+            ahead = (self._crossing(here, there) - 1) * step
+            here, step = there, min(max(ahead, CLOSE_STEP), longest) if ahead > 0 else longest
+
+    def _crossing(self, first: float, second: float) -> float:
+        """Where the line through two trials meets the goal: 0 at the first, 1 at the second."""
+        floor, one_row = self.costs.rejected_share(self.rows), 1 / len(self.rows.weights)
+        shares = self.trials[first].support_fraction, self.trials[second].support_fraction
+        a, b, goal = (math.log(max(share - floor, one_row)) for share in (*shares, self.goal))
+        return (goal - a) / (b - a) if a != b else 0.5
 
     def _bracket(self) -> tuple[float, float]:
         """The first two neighbouring trials that lie on opposite sides of the goal."""
@@ -144,7 +145,9 @@ class SigmaSearch:
     def _fit(self, log_sigma: float) -> Trial:
         sigma = math.exp(log_sigma)
         rows = self.rows.with_sigma(sigma)
-        nearest = min(self.trials, key=lambda tried: abs(tried - log_sigma), default=None)
+        # A narrower sphere would pass on support vectors that a flat optimum never sheds.
+        wider = [tried for tried in self.trials if tried > log_sigma]
+        nearest = min(wider, default=max(self.trials, default=None))
         guess = None if nearest is None else self.trials[nearest].guess
         sphere = solve_sphere(rows, self.costs, self.settings, guess)
         share = support_fraction(rows, sphere)
