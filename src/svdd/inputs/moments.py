@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from svdd.inputs.batches import batches
 from svdd.inputs.structure import dense_if_full
-from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse
+from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse, read_only
+from svdd.runtime.jit import compiled
 
 
 def column_moments(X: Matrix, rows: Indices, weights: Floats) -> tuple[Floats, Floats]:
@@ -12,12 +12,24 @@ def column_moments(X: Matrix, rows: Indices, weights: Floats) -> tuple[Floats, F
     shares = weights / weights.sum()
     if not isinstance(X := dense_if_full(X), np.ndarray):
         return _sparse_moments(X[rows], shares)
-    first, ranges = X[rows[0]], list(batches(X[: len(rows)]))
-    mean = sum(np.einsum("i,ij->j", shares[r], X[rows[r]] - first) for r in ranges)
-    variance = sum(
-        np.einsum("i,ij->j", shares[r], (X[rows[r]] - first - mean) ** 2) for r in ranges
-    )
-    return first + mean, np.asarray(variance)
+    means, variances = np.zeros((2, X.shape[1]))
+    _add_moments(read_only(X), read_only(rows), shares, means, variances)
+    return X[rows[0]] + means, variances
+
+
+@compiled
+def _add_moments(X: Floats, rows: Indices, shares: Floats, means: Floats, squares: Floats) -> None:
+    """The means are of the differences from the first row."""
+    first = X[rows[0]]
+    for i in range(len(rows)):
+        row, share = X[rows[i]], shares[i]
+        for k in range(len(first)):
+            means[k] += share * (row[k] - first[k])
+    for i in range(len(rows)):
+        row, share = X[rows[i]], shares[i]
+        for k in range(len(first)):
+            deviation = row[k] - first[k] - means[k]
+            squares[k] += share * deviation * deviation
 
 
 def _sparse_moments(X: Sparse, shares: Floats) -> tuple[Floats, Floats]:

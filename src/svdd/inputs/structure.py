@@ -5,7 +5,7 @@ from scipy import sparse
 
 from svdd.runtime.arrays import Indices, Mask, Matrix, Sparse
 
-MIN_SPARSE_COLUMNS, MAX_DENSITY = 24, 0.25
+MIN_SPARSE_COLUMNS, MAX_DENSITY = 24, 0.35
 
 
 def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:

@@ -17,7 +17,17 @@ from svdd.kernels.profiles import BYTES, Profile, apply_profile
 from svdd.kernels.tiles import CANCELLATION, scratch
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled, reduction, subroutine
-from svdd.runtime.simd import any_lane, full, is_single, lane_sum, load, store
+from svdd.runtime.simd import (
+    Vector,
+    any_lane,
+    full,
+    is_single,
+    lane_sum,
+    largest,
+    load,
+    store,
+    where,
+)
 
 GROUP = 4  # eight registers of sums keep the multipliers busy, and AVX2 spills none
 BAND = 12 * GROUP  # rows that use a stretch of panels while it is in the second-level cache
@@ -76,75 +86,94 @@ def fill_panels(panels: Panels, first: int, stop: int) -> None:
 
 
 @subroutine
-def _measure_group(
-    x: np.ndarray,
-    at: int,
-    z: np.ndarray,
-    panel: int,
-    n: int,
-    direct: bool,
-    tile: np.ndarray,
-    place: int,
-    width: int,
-) -> None:
-    """The dot products, or if ``direct`` squared distances, of four rows of ``x`` with a panel."""
+def _chains(
+    x: np.ndarray, at: int, n: int, z: np.ndarray, panel: int, shallow: int, direct: bool
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """DEPTH terms of the dot products, or ``direct`` distances, of four rows with a panel."""
     lanes, step = BYTES // z.itemsize, np.uintp(n)
-    for shallow in range(0, n, DEPTH):
-        a = b = c = d = full(z.dtype.type(0), BYTES)
-        for k in range(shallow, min(shallow + DEPTH, n)):
-            v, i = load(z, (panel * n + k) * lanes, BYTES), np.uintp(at + k)
-            xa, xb, xc, xd = x[i], x[i + step], x[i + step + step], x[i + step + step + step]
-            if direct:
-                p, q, r, s = v - xa, v - xb, v - xc, v - xd
-                a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
-            else:
-                a, b, c, d = a + v * xa, b + v * xb, c + v * xc, d + v * xd
-        to = place
-        for total in (a, b, c, d):
-            store(tile, to, total + load(tile, to, BYTES) if shallow else total)
-            to += width
+    a = b = c = d = full(z.dtype.type(0), BYTES)
+    for k in range(shallow, min(shallow + DEPTH, n)):
+        v, i = load(z, (panel * n + k) * lanes, BYTES), np.uintp(at + k)
+        xa, xb, xc, xd = x[i], x[i + step], x[i + step + step], x[i + step + step + step]
+        if direct:
+            p, q, r, s = v - xa, v - xb, v - xc, v - xd
+            a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
+        else:
+            a, b, c, d = a + v * xa, b + v * xb, c + v * xc, d + v * xd
+    return a, b, c, d
 
 
 @subroutine
-def _to_distances(
-    X: Floats,
-    row: int,
-    norm: float,
+def _measure_group(
+    x: np.ndarray,
+    norms: np.ndarray,
+    group: int,
     panels: Panels,
     left: int,
-    tile: np.ndarray,
-    at: int,
     width: int,
-) -> None:
-    """Turn one row's dot products with the columns from ``left`` on into squared distances."""
-    lanes = BYTES // tile.itemsize
-    suspect = 2 * CANCELLATION * norm  # rows that close have nearly equal norms
+    radial: bool,
+    tile: np.ndarray,
+) -> float:
+    """Fill the tile for four rows and the columns from ``left`` on. Return its least measure."""
+    z, n, lanes = panels.values, len(panels.origin), BYTES // tile.itemsize
+    direct = radial and n <= MAX_DIRECT_FEATURES and not is_single(z)
+    least = full(z.dtype.type(np.inf), BYTES)
     for j in range(0, width, lanes):
-        squares = load(panels.norms, left + j, BYTES) + norm - 2.0 * load(tile, at + j, BYTES)
-        store(tile, at + j, squares)
-        if not is_single(tile) and any_lane(squares < suspect):
-            for lane in range(j, j + lanes):
-                if tile[at + lane] < suspect:
-                    column, total = panels.columns[min(left + lane, len(panels.columns) - 1)], 0.0
+        panel = (left + j) // lanes
+        a, b, c, d = _chains(x, group * n, n, z, panel, 0, direct)
+        for shallow in range(DEPTH, n, DEPTH):
+            p, q, r, s = _chains(x, group * n, n, z, panel, shallow, False)
+            a, b, c, d = a + p, b + q, c + r, d + s
+        if radial and not direct:
+            own, i = load(panels.norms, left + j, BYTES), np.uintp(group)
+            a, b = own + norms[i] - 2.0 * a, own + norms[i + np.uintp(1)] - 2.0 * b
+            c, d = own + norms[i + np.uintp(2)] - 2.0 * c, own + norms[i + np.uintp(3)] - 2.0 * d
+            if not is_single(z):
+                p, q = where(a < b, a, b), where(c < d, c, d)
+                p = where(p < q, p, q)
+                least = where(p < least, p, least)
+        store(tile, j, a)
+        store(tile, j + width, b)
+        store(tile, j + 2 * width, c)
+        store(tile, j + 3 * width, d)
+    return -largest(0.0 - least)
+
+
+@subroutine
+def _mend_cancelled(
+    X: Floats, row: int, suspect: float, panels: Panels, left: int, width: int, line: np.ndarray
+) -> None:
+    """Compute again, by direct differences, each of a row's distances that is below ``suspect``."""
+    lanes = BYTES // line.itemsize
+    for start in range(0, width, lanes):
+        if any_lane(load(line, start, BYTES) < suspect):
+            for j in range(start, start + lanes):
+                if line[j] < suspect:
+                    column, total = panels.columns[min(left + j, len(panels.columns) - 1)], 0.0
                     for k in range(X.shape[1]):
                         step = X[row, k] - panels.Z[column, k]
                         total += step * step
-                    tile[at + lane] = total
+                    line[j] = total
 
 
 @subroutine
 def _deliver(
-    tile: np.ndarray, at: int, width: int, weights: np.ndarray, left: int, out: Floats, row: int
+    tile: np.ndarray, width: int, weights: np.ndarray, left: int, out: Floats, row: int, size: int
 ) -> None:
-    """Send one row's values for the columns from ``left`` on to a block, or into its sum."""
+    """Send the tile's first ``size`` rows to a block, or into their sums."""
     if len(weights) == 0:
-        for j in range(min(width, out.shape[1] - left)):
-            out[np.uintp(row), np.uintp(left + j)] = tile[np.uintp(at + j)]
+        for i in range(size):
+            for j in range(min(width, out.shape[1] - left)):
+                out[np.uintp(row + i), np.uintp(left + j)] = tile[np.uintp(i * width + j)]
         return
-    total = full(tile.dtype.type(0), BYTES)
+    a = b = c = d = full(tile.dtype.type(0), BYTES)
     for j in range(0, width, BYTES // tile.itemsize):
-        total = total + load(weights, left + j, BYTES) * load(tile, at + j, BYTES)
-    out[0, row] += lane_sum(total)
+        w = load(weights, left + j, BYTES)
+        a, b = a + w * load(tile, j, BYTES), b + w * load(tile, j + width, BYTES)
+        c, d = c + w * load(tile, j + 2 * width, BYTES), d + w * load(tile, j + 3 * width, BYTES)
+    sums = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(d)
+    for i in range(size):
+        out[0, row + i] += sums[i]
 
 
 @compiled
@@ -154,23 +183,21 @@ def sweep_dense(
     """For the bands ``first .. stop`` of ``rows``: a block, or weighted sums in ``out[0]``."""
     z, weights = panels.values, panels.weights
     n, lanes = X.shape[1], BYTES // z.itemsize
-    n_panels, stretch = len(panels.norms) // lanes, STRETCH_BYTES // (n * BYTES)
-    stretch = min(max(stretch, 1), TILE_PANELS)
-    direct = profile.radial and n <= MAX_DIRECT_FEATURES and not is_single(z)
-    x, norms, tile = scratch(BAND * n, z), scratch(BAND, z), scratch(GROUP * stretch * lanes, z)
+    stretch = min(max(STRETCH_BYTES // (n * BYTES), 1), TILE_PANELS) * lanes
+    x, norms, tile = scratch(BAND * n, z), scratch(BAND, z), scratch(GROUP * stretch, z)
     for band in range(first * BAND, min(stop * BAND, len(rows)), BAND):
         n_rows = min(BAND, len(rows) - band)
         for i in range(n_rows + -n_rows % GROUP):
             norms[i] = _centre(X, rows[band + min(i, n_rows - 1)], panels.origin, x, i * n)
-        for begin in range(0, n_panels, stretch):
-            left, width = begin * lanes, min(stretch, n_panels - begin) * lanes
+        for left in range(0, len(panels.norms), stretch):
+            width = min(stretch, len(panels.norms) - left)
             for group in range(0, n_rows, GROUP):
                 size = min(GROUP, n_rows - group)
-                for j in range(0, width, lanes):
-                    _measure_group(x, group * n, z, begin + j // lanes, n, direct, tile, j, width)
-                for i in range(size if profile.radial and not direct else 0):
-                    row, norm = rows[band + group + i], norms[group + i]
-                    _to_distances(X, row, norm, panels, left, tile, i * width, width)
+                least = _measure_group(x, norms, group, panels, left, width, profile.radial, tile)
+                for i in range(0 if is_single(z) else size):
+                    suspect = 2 * CANCELLATION * norms[group + i]  # close rows have like norms
+                    if least < suspect:
+                        row, line = rows[band + group + i], tile[i * width :]
+                        _mend_cancelled(X, row, suspect, panels, left, width, line)
                 apply_profile(profile, tile, size * width)
-                for i in range(size):
-                    _deliver(tile, i * width, width, weights, left, out, band + group + i)
+                _deliver(tile, width, weights, left, out, band + group, size)

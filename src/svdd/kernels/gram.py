@@ -58,16 +58,23 @@ class Gram:
         kernel = replace(self.kernel, gamma=gamma)
         return replace(self, kernel=kernel, backend=self.backend.with_profile(kernel.profile))
 
-    def cached(self, megabytes: float, is_reused: bool = False) -> Self:
+    def cached(self, megabytes: float) -> Self:
         """The same matrix with a cache, where its rows are wide enough for one to pay."""
         backend = self.backend
         if (
             isinstance(backend, ProfileBackend)
             and backend.seconds_per_value > MIN_SECONDS_PER_VALUE
         ):
-            cache = CachedBackend.empty(backend, self.index, megabytes, is_reused)
+            cache = CachedBackend.empty(backend, self.index, megabytes)
+            if self.rough is None:
+                cache.expect_reuse()
             return replace(self, backend=cache, index=np.arange(len(self)))
         return self
+
+    def expect_reuse(self) -> None:
+        """Tell the cache, if there is one, that the same rows will be needed many times."""
+        if isinstance(self.backend, CachedBackend):
+            self.backend.expect_reuse()
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """``K[rows][:, columns]``."""

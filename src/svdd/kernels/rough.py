@@ -31,6 +31,7 @@ USEFUL_GAMMAS = 1e-16, 1e16  # squares then neither overflow nor vanish
 @dataclass(frozen=True)
 class Rough:
     backend: ProfileBackend
+    n_roundings: int
 
     @classmethod
     def of(cls, backend: Backend, own_rows: Indices) -> "Rough | None":
@@ -42,13 +43,12 @@ class Rough:
             return None
         typical = float(np.sort(backend.squared_norms(backend.own, probed))[len(probed) // 2])
         is_useful = USEFUL_SQUARES[0] < gamma * typical < USEFUL_SQUARES[1]
-        return cls(backend.in_float32()) if is_useful else None
+        return cls(backend.in_float32(), backend.n_roundings) if is_useful else None
 
     def errors(self, table: object, rows: Indices) -> Floats:
         """For each row, the most that a sum can be off if its weights' sizes add up to 1."""
         backend = self.backend
-        assert backend.n_roundings is not None
         a = np.sqrt(backend.squared_norms(table, rows)) * np.sqrt(backend.profile.gamma)
         with np.errstate(over="ignore"):
-            shifts = 2 * (backend.n_roundings + 2) * a * (a + 0.43) + 3 * (2 * a + 0.61) ** 2
+            shifts = 2 * (self.n_roundings + 2) * a * (a + 0.43) + 3 * (2 * a + 0.61) ** 2
         return np.where(UNIT * shifts < LARGEST_SHIFT, UNIT * (shifts + LATER_ROUNDINGS), np.inf)

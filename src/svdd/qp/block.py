@@ -12,7 +12,13 @@ MIN_BURST = 200  # so that the tiniest blocks do not return to Python too often
 
 
 def minimise_block(
-    problem: Problem, rows: Indices, b: Floats, g: Floats, target_gap: float, max_steps: int, is_rough: bool
+    problem: Problem,
+    rows: Indices,
+    b: Floats,
+    g: Floats,
+    target_gap: float,
+    max_steps: int,
+    is_rough: bool,
 ) -> tuple[Floats, int]:
     """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
 

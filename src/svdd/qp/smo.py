@@ -16,7 +16,7 @@ from svdd.runtime.arrays import Indices, Mask
 from svdd.runtime.progress import Report, silent
 
 ONE_BLOCK = 512  # this few active rows are solved together
-N_FRESH = 384  # violators that join the working set in each round
+N_FRESH = 320  # violators that join the working set in each round
 MIN_KEPT, MAX_KEPT = 384, 2500  # free rows that stay in it
 STEPS_PER_ROUND = 200_000
 

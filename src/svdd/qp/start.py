@@ -18,6 +18,7 @@ from svdd.runtime.arrays import Floats, Indices
 SMALL = 1500  # rows for which a sample would save nothing
 THINNING = 8
 SAMPLE_LOOSENESS = 100  # the sample's tolerance, relative to the problem's
+MANY_FREE = 0.3  # a larger share of free rows in the sample foretells a long search
 N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
 # The rows in doubt on each side of a predicted boundary: a share of the support vectors, whose
 # ranks are a little off, and a margin, so that few rows are never cut finely.
@@ -43,6 +44,8 @@ def choose_start(problem: Problem) -> Start:
     solution = smo(coarse, choose_start(coarse), None)
     b = solution.coefficients
     n_free = int(np.sum((b > coarse.lower) & (b < coarse.upper)))
+    if n_free > MANY_FREE * len(coarse):
+        problem.gram.expect_reuse()
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
     if can_screen(coarse, b):  # a sketch's coefficients cancel, so they need float64

@@ -35,8 +35,8 @@ class TrainingSet:
     def with_sigma(self, sigma: float) -> "TrainingSet":
         return replace(self, gram=self.gram.with_gamma(sigma**-2))
 
-    def cached(self, megabytes: float, is_reused: bool = False) -> "TrainingSet":
-        return replace(self, gram=self.gram.cached(megabytes, is_reused))
+    def cached(self, megabytes: float) -> "TrainingSet":
+        return replace(self, gram=self.gram.cached(megabytes))
 
     def share(self, chosen: Mask, among: Mask) -> float:
         """The part of the weight of ``among`` that is ``chosen``; 0 if it has none."""

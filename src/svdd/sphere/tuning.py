@@ -58,7 +58,8 @@ class SigmaSearch:
     def __init__(
         self, rows: TrainingSet, costs: Costs, goal: float, settings: Settings, report: Report
     ) -> None:
-        self.rows = rows.cached(settings.cache_size, is_reused=True)
+        self.rows = rows.cached(settings.cache_size)
+        self.rows.gram.expect_reuse()
         self.costs, self.goal, self.report = costs, goal, report
         self.settings = replace(settings, solver="smo")
         self.trials: dict[float, Trial] = {}

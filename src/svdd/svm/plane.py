@@ -33,7 +33,7 @@ class PlaneModel:
         return self.expansion.as_textbook(self.expansion.sums(X))
 
     def labels(self, X: Matrix) -> Indices:
-        return np.where(self.decisions(X) > 0, 1, -1)
+        return np.where(self.expansion.sums_beside(X, self.level) > self.level, 1, -1)
 
 
 class PlaneFit(NamedTuple):
