@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from sklearn import svm
+from sklearn.base import is_classifier
 from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
@@ -27,7 +28,10 @@ def embeddings(n_features):
 
 
 def _timed(model, X, y):
-    model.fit(X[:300, :300] if model.kernel == "precomputed" else X[:300], y[:300])
+    y = y if is_classifier(model) else None
+    model.fit(
+        X[:300, :300] if model.kernel == "precomputed" else X[:300], None if y is None else y[:300]
+    )
     fit, rows = seconds(partial(model.fit, X, y), 10, budget=3), X[:1000]
     batch = seconds(partial(model.predict, rows), 10, budget=1)
     return fit, batch, seconds(partial(model.predict, X[:1]), 200, budget=1), model.predict(rows)
@@ -89,6 +93,8 @@ def deployment(source):
     for name, models in pairs.items():
         timings = []
         for export, model in zip((to_onnx, skl2onnx.to_onnx), models, strict=True):
-            session = InferenceSession(export(model.fit(X, y), rows).SerializeToString())
+            session = InferenceSession(
+                export(model.fit(X, y if is_classifier(model) else None), rows).SerializeToString()
+            )
             timings.append(seconds(partial(session.run, None, {"X": rows}), 30))
         row(f"ONNX Runtime on 1,000 rows, {name}", timings[0], f"{timings[0] / timings[1]:.2f}")

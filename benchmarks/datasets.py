@@ -87,7 +87,10 @@ class Source:
             pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
             return pixels / 255, np.frombuffer(labels, np.uint8, offset=8)
         X, y = load_svmlight_file(str(self.folder / "libsvm" / f"{name}.bz2"))
-        return X if name == "sector.scale" else X.toarray(), y.astype(int)
+        if name == "sector.scale":  # LIBSVM takes 32-bit indices alone
+            X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+            return X, y.astype(int)
+        return X.toarray(), y.astype(int)
 
     def _stand_in(self, name):
         n_rows, n_features = SHAPES.get(name, (3000, 10))

@@ -64,12 +64,12 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
         model = self.model_
         by_class = model.n_classes > 2 and self.decision_function_shape == "ovr"
         method = model.class_scores if by_class else model.decisions
-        return self._map_rows(method, X, model.row_width + len(model.offsets))
+        return self._map_rows(method, X, len(model.offsets))
 
     def predict(self, X: Data) -> Results:
         """Return the class that wins the most pairs, for each row."""
         model = self.model_
-        width = model.row_width + len(model.offsets) * bool(self.break_ties)
+        width = len(model.offsets) if self.break_ties else 1
         return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
 
     def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:

@@ -1,5 +1,6 @@
 """Everything that the pairs' machines can say about new rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -10,9 +11,9 @@ from svdd.classifier.layout import by_pair
 from svdd.kernels import Basis, Expansion, Kernel
 from svdd.kernels.origins import subtract_row
 from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse, dense, read_only
-from svdd.runtime.threads import spread
+from svdd.runtime.threads import LONGEST_PIECE_SECONDS, spread
 
-SECONDS_PER_TERM = 2e-10  # of a pair's sum; it only decides how work is cut into pieces
+STRIPE_VALUES, MIN_STRIPE_ROWS = 2**18, 128  # kernel values that are computed in one go
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,6 @@ class PairwiseModel:
     def n_classes(self) -> int:
         return len(self.n_support)
 
-    @property
-    def row_width(self) -> int:
-        """How many values a row takes on its way to a class."""
-        return 1 if self.n_classes == 2 else len(self.basis)
-
     def by_pair(self) -> Sparse:
         """Each pair's coefficients over all the support vectors."""
         return by_pair(self.coefficients, self.n_support)
@@ -66,9 +62,9 @@ class PairwiseModel:
         """One column for each pair, or a vector if there is only one."""
         if self.n_classes == 2:
             return _finite(self._only_sum.sums(X) - self.offsets[0])
-        out = np.empty((X.shape[0], len(self.offsets)))
-        task = partial(voting.decide, self._values(X), self._machines, out)
-        spread(task, len(out), len(out) * self.coefficients.size * SECONDS_PER_TERM)
+        basis, X = self._operands(X)
+        (table, rows), out = basis.read(X), np.empty((X.shape[0], len(self.offsets)))
+        self._consume(voting.decide, partial(basis.block, table), rows, out)
         return _finite(out)
 
     def class_scores(self, X: Matrix) -> Floats:
@@ -86,23 +82,42 @@ class PairwiseModel:
             return self.class_scores(X).argmax(axis=1)
 
         def roughly(table: object, rows: Indices) -> tuple[Indices, Floats]:
-            winners, closest = self._elect(self.basis.rough_block(table, rows))
+            winners, closest = self._elect(partial(basis.rough_block, table), rows)
             return winners, closest / self._heaviest_pair
 
-        def exactly(values: Floats) -> Indices:
-            winners, closest = self._elect(values)
+        def exactly(table: object, rows: Indices) -> Indices:
+            winners, closest = self._elect(partial(basis.block, table), rows)
             _finite(closest)
             return winners
 
-        if self._collapsed is not None:
-            return exactly(self._values(X))
-        return self.basis.settle(X, roughly, lambda *rows: exactly(self.basis.block(*rows)))
+        basis, X = self._operands(X)
+        return basis.settle(X, roughly, exactly)
 
-    def _elect(self, values: Floats) -> tuple[Indices, Floats]:
-        winners, closest = np.empty(len(values), np.intp), np.empty(len(values))
-        task = partial(voting.elect, values, self._machines, winners, closest)
-        spread(task, len(winners), len(winners) * 4 * len(self.basis) * SECONDS_PER_TERM)
-        return winners, closest
+    def _elect(self, block: Callable[[Indices], Floats], rows: Indices) -> tuple[Indices, Floats]:
+        results = np.empty(len(rows), np.intp), np.empty(len(rows))
+        self._consume(voting.elect, block, rows, *results)
+        return results
+
+    def _consume(
+        self,
+        loop: Callable[..., None],
+        block: Callable[[Indices], Floats],
+        rows: Indices,
+        *outs: np.ndarray,
+    ) -> None:
+        """Each thread runs ``loop`` on its own stripes of kernel values, while they are in cache."""
+        basis = self._collapsed or self.basis
+        size = max(MIN_STRIPE_ROWS, STRIPE_VALUES // max(len(basis), 1))
+        n_stripes = -(-len(rows) // size)
+
+        def work(first: int, stop: int) -> None:
+            for stripe in range(first, stop):
+                some = slice(*(len(rows) * edge // n_stripes for edge in (stripe, stripe + 1)))
+                loop(block(rows[some]), self._machines, *(out[some] for out in outs))
+
+        # A user's kernel is called from this thread alone. One stripe shares out its own block.
+        is_shared = n_stripes > 1 and not callable(basis.kernel.function)
+        spread(work, n_stripes, is_shared * n_stripes * LONGEST_PIECE_SECONDS)
 
     @cached_property
     def _heaviest_pair(self) -> float:
@@ -132,10 +147,9 @@ class PairwiseModel:
         starts = np.append(0, np.cumsum(self.n_support))
         return voting.Machines(read_only(coefficients), starts, read_only(self.offsets))
 
-    def _values(self, X: Matrix) -> Floats:
-        if self._collapsed is None:
-            return self.basis.values(X)
-        return self._collapsed.values(self._centred(X))
+    def _operands(self, X: Matrix) -> tuple[Basis, Matrix]:
+        """The basis whose values the machines read, and the rows as it takes them."""
+        return (self.basis, X) if self._collapsed is None else (self._collapsed, self._centred(X))
 
 
 def _finite(decisions: Floats) -> Floats:

@@ -8,6 +8,8 @@ from svdd.classifier.layout import pair_number, row_against
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled, reduction, subroutine
 
+TILE_ROWS = 4
+
 
 class Machines(NamedTuple):
     coefficients: Floats  # with no rows if the values are already each pair's sum
@@ -34,13 +36,15 @@ def _decision(values: Floats, row: int, machines: Machines, i: int, j: int) -> f
 
 
 @compiled
-def decide(values: Floats, machines: Machines, out: Floats, first: int, stop: int) -> None:
-    """Every pair's decision, for the rows ``first .. stop``."""
+def decide(values: Floats, machines: Machines, out: Floats) -> None:
+    """Every pair's decision, for a few rows at a time, which then stay in the processor's cache."""
     n_classes = len(machines.starts) - 1
-    for i in range(n_classes):
-        for j in range(i + 1, n_classes):
-            for row in range(first, stop):
-                out[row, pair_number(i, j, n_classes)] = _decision(values, row, machines, i, j)
+    for first in range(0, len(out), TILE_ROWS):
+        for i in range(n_classes):
+            for j in range(i + 1, n_classes):
+                pair = pair_number(i, j, n_classes)
+                for row in range(first, min(first + TILE_ROWS, len(out))):
+                    out[row, pair] = _decision(values, row, machines, i, j)
 
 
 @compiled
@@ -62,9 +66,7 @@ def tally(decisions: Floats, scores: Floats) -> None:
 
 
 @compiled
-def elect(
-    values: Floats, machines: Machines, winners: Indices, closest: Floats, first: int, stop: int
-) -> None:
+def elect(values: Floats, machines: Machines, winners: Indices, closest: Floats) -> None:
     """The first class with the most votes, and the decision nearest zero that this rests on.
 
     The class with the fewest losses so far plays on. Once it has met every other, none can beat
@@ -72,7 +74,7 @@ def elect(
     """
     n_classes = len(machines.starts) - 1
     losses, next_opponent = np.empty(n_classes, np.intp), np.empty(n_classes, np.intp)
-    for row in range(first, stop):
+    for row in range(len(values)):
         for i in range(n_classes):
             losses[i] = next_opponent[i] = 0
         leader, closest[row] = 0, np.inf

@@ -5,12 +5,13 @@ their projection on a fixed direction, an order that survives shifting and scali
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from svdd.runtime.arrays import Floats, Indices, Matrix, is_numeric, read_only
 from svdd.runtime.jit import compiled, subroutine
+from svdd.runtime.threads import SECONDS_PER_ENTRY, spread
 
 LONGEST_DIRECTION = 2**16  # it repeats after this many columns
 
@@ -99,7 +100,8 @@ def _summarise(X: Matrix) -> tuple[Floats, np.ndarray]:
     projections, prints = np.zeros(X.shape[0]), np.zeros(X.shape[0], np.uint64)
     direction = _direction(min(X.shape[1], LONGEST_DIRECTION))
     if isinstance(X, np.ndarray):
-        _summarise_dense(read_only(X), direction, projections, prints)
+        task = partial(_summarise_dense, read_only(X), direction, projections, prints)
+        spread(task, len(X), X.size * SECONDS_PER_ENTRY)
     else:
         features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
         _summarise_sparse(read_only(X.data), features, starts, direction, projections, prints)
@@ -121,8 +123,10 @@ def _scramble(value: float, feature: int) -> np.uint64:
 
 
 @compiled
-def _summarise_dense(X: Floats, direction: Floats, projections: Floats, prints: np.ndarray) -> None:
-    for i in range(X.shape[0]):
+def _summarise_dense(
+    X: Floats, direction: Floats, projections: Floats, prints: np.ndarray, first: int, stop: int
+) -> None:
+    for i in range(first, stop):
         projection, fingerprint = 0.0, np.uint64(0)
         for k in range(X.shape[1]):
             projection += X[i, k] * direction[k % LONGEST_DIRECTION]

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Collection
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
 from sklearn.utils import check_array
 
 from svdd.inputs.numbers import LARGEST_VALUE
-from svdd.runtime.arrays import Column, Floats, Matrix
+from svdd.runtime.arrays import Column, Floats, Matrix, read_only
+from svdd.runtime.jit import compiled
+from svdd.runtime.threads import SECONDS_PER_ENTRY, spread
 
 FLOAT32_NOISE = 1e-5  # relative; a precomputed matrix may have been computed in float32
-STRIP = 256  # rows compared with their mirror image at once
+STRIP = 16  # rows compared with their mirror image at once
 
 
 def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
@@ -27,9 +30,11 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         raise ValueError("Negative values in data passed as precomputed distances.")
     if not training:
         return
-    noise = FLOAT32_NOISE * max(X.max(), -X.min())
-    strips = (slice(start, start + STRIP) for start in range(0, len(X), STRIP))
-    if any(np.abs(X[s, s.start :] - X[s.start :, s].T).max() > noise for s in strips):
+    largest, asymmetry = np.zeros((2, -(-len(X) // STRIP)))
+    task = partial(_compare_with_transpose, read_only(X), largest, asymmetry)
+    spread(task, len(largest), X.size * SECONDS_PER_ENTRY)
+    noise = FLOAT32_NOISE * largest.max()
+    if asymmetry.max() > noise:
         raise ValueError(f"A precomputed {name} matrix must be symmetric: try (X + X.T) / 2.")
     # A square root turns the noise in a squared distance of zero into much more.
     if distances and X.diagonal().max() > 100 * noise:
@@ -37,6 +42,21 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
             "Precomputed distances must be zero on the diagonal. Is this a kernel matrix? "
             "Pass the distances between the rows, not squared."
         )
+
+
+@compiled
+def _compare_with_transpose(
+    X: Floats, largest: Floats, gaps: Floats, first: int, stop: int
+) -> None:
+    """For each strip of rows, the largest size of an entry, and of its gap to its mirror image."""
+    for strip in range(first, stop):
+        top, size, gap = strip * STRIP, 0.0, 0.0
+        # Half way round from the diagonal, so that all strips are equal work.
+        for step in range(min(len(X) // 2 + STRIP + 1, len(X))):
+            j = np.uintp((top + step) % len(X))
+            for i in range(np.uintp(top), np.uintp(min(top + STRIP, len(X)))):
+                size, gap = max(size, abs(X[j, i])), max(gap, abs(X[j, i] - X[i, j]))
+        largest[strip], gaps[strip] = size, gap
 
 
 def validate_weights(sample_weight: Column, n_rows: int, *, partial: bool = False) -> Floats:

@@ -86,17 +86,19 @@ class Basis:
         X: Matrix,
         roughly: Callable[[object, Indices], tuple[np.ndarray, Floats]],
         exactly: Callable[[object, Indices], np.ndarray],
+        is_steady: bool = False,
     ) -> np.ndarray:
         """The results of ``exactly``, or those of ``roughly`` where float32 cannot have misled it.
 
         Both take a table and some of its rows. ``roughly`` also returns each row's slack: how far
-        its kernel values could be off without changing what is decided.
+        its kernel values could be off without changing what is decided. Unless it ``is_steady``,
+        the choice between them also depends on the batch.
         """
         table, rows = self.read(X)
-        if len(rows) < MIN_ROUGH_ROWS or self.rough is None:
+        if (len(rows) < MIN_ROUGH_ROWS and not is_steady) or self.rough is None:
             return exactly(table, rows)
-        errors, trial = self.rough.errors(table, rows), rows[:: len(rows) // N_TRIAL_ROWS]
-        if np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
+        errors, trial = self.rough.errors(table, rows), rows[:: len(rows) // N_TRIAL_ROWS + 1]
+        if not is_steady and np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
             return exactly(table, rows)
         results, slack = roughly(table, rows)
         if len(unsure := np.flatnonzero(~(slack > errors))):
@@ -146,8 +148,11 @@ class Expansion:
             return np.zeros(X.shape[0])
         return self.basis.backend.product(*self.basis.read(X), self._pack)
 
-    def sums_beside(self, X: Matrix, level: float) -> Floats:
-        """Values that may be rough, but lie on the same side of ``level`` as `sums`."""
+    def sums_beside(self, X: Matrix, level: float, margin: float | None = None) -> Floats:
+        """Values that may be rough, but lie on the same side of ``level`` as `sums`.
+
+        With a ``margin``, they are exact that close to it, and the same in any batch.
+        """
         if not self.weights.any():
             return self.sums(X)
 
@@ -155,9 +160,10 @@ class Expansion:
             backend, pack, mass = self._rough
             with np.errstate(all="ignore"):  # far rows give anything, and have no error bound
                 sums = mass * backend.product(table, rows, pack)
-                return sums, np.abs(sums - level) / mass
+                return sums, (np.abs(sums - level) - (margin or 0.0)) / mass
 
-        return self.basis.settle(X, roughly, partial(self.basis.backend.product, pack=self._pack))
+        exactly = partial(self.basis.backend.product, pack=self._pack)
+        return self.basis.settle(X, roughly, exactly, is_steady=margin is not None)
 
     @cached_property
     def _rough(self) -> tuple[Backend, object, float]:

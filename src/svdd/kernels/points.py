@@ -6,7 +6,7 @@ import numpy as np
 
 from svdd.kernels.expansion import Expansion, diagonal
 from svdd.kernels.kernel import Kernel
-from svdd.runtime.arrays import Floats, Mask, Matrix
+from svdd.runtime.arrays import Floats, Matrix
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,12 @@ class Point:
         """``k(x, x) - 2 <phi(x), c> + |c|**2``; infinite where the kernel overflows."""
         return self._from_sums(X, self.expansion.sums(X))
 
-    def is_within(self, X: Matrix, squared_radius: float) -> Mask:
-        """Whether `squared_distances` are at most this."""
-        sums = self.expansion.sums_beside(X, (self.constant - squared_radius) / 2)
-        return self._from_sums(X, sums) <= squared_radius
+    def squared_distances_beside(
+        self, X: Matrix, level: float, margin: float | None = None
+    ) -> Floats:
+        """Faster values, which are on the right side of ``level`` and exact within ``margin``."""
+        sums = self.expansion.sums_beside(X, (self.constant - level) / 2, margin and margin / 2)
+        return self._from_sums(X, sums)
 
     def _from_sums(self, X: Matrix, sums: Floats) -> Floats:
         if self.kernel.radial:

@@ -71,7 +71,8 @@ class Refinement:
         seed: int,
     ) -> "Refinement":
         classes = _is_outlier(batch, outlier_label).astype(np.int8)
-        excess = (1 - 2 * classes) * (boundary.centre.squared_distances(batch.X) - boundary.level)
+        distances = boundary.centre.squared_distances_beside(batch.X, boundary.level, 0.0)
+        excess = (1 - 2 * classes) * (distances - boundary.level)
         costs = boundary.held_costs[classes] * (excess > 0)
         sums = pool.sums(batch.X, costs * batch.weights)
 
@@ -95,8 +96,11 @@ class Census:
     farthest: Floats  # the largest squared distance in each bin
 
     @classmethod
-    def of(cls, batch: Batch, centre: Point, level: float, outlier_label: object) -> "Census":
-        distances = centre.squared_distances(batch.X)
+    def of(
+        cls, batch: Batch, centre: Point, level: float, margin: float, outlier_label: object
+    ) -> "Census":
+        """Distances are exact within ``margin`` of ``level``."""
+        distances = centre.squared_distances_beside(batch.X, level, margin)
         with np.errstate(over="ignore"):
             steps = BINS_PER_E_FOLD * np.arcsinh((distances / (level or 1e-100) - 1) / FINEST)
         bins = np.clip(steps + N_BINS // 2, 0, N_BINS - 1).astype(np.intp)

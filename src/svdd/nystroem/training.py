@@ -72,9 +72,17 @@ def train_confined(
         refiner.choose_landmarks()
 
     share = refiner.rejected_share if parameters.contamination is None else parameters.contamination
-    centre, level = refiner.centre, refiner.boundary(share).level
-    census = run_pass("Setting the radius", Census.of, centre=centre, level=level)
-    squared_radius = census.squared_radius(share)
+    centre, boundary = refiner.centre, refiner.boundary(share)
+    # The radius nearly always falls in the band that the sample points to.
+    for margin in 2 * boundary.band_width, np.inf:
+        options = {"centre": centre, "level": boundary.level, "margin": margin}
+        census = run_pass("Setting the radius", Census.of, **options)
+        squared_radius = census.squared_radius(share)
+        if (
+            centre.expansion.basis.rough is None
+            or abs(squared_radius - boundary.level) < margin / 2
+        ):
+            break
     if exact.may_ripple and parameters.contamination is None:
         model = SphereModel(centre, squared_radius)
         squared_radius += ripple_margin(model, census.squared_radius(0.5))

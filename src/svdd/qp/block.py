@@ -18,7 +18,7 @@ def minimise_block(
     g: Floats,
     target_gap: float,
     max_steps: int,
-    is_rough: bool,
+    is_rough: bool = False,
 ) -> tuple[Floats, int]:
     """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
 

@@ -70,7 +70,8 @@ class SphereModel:
         return self.squared_radius - self.squared_distances(X)
 
     def labels(self, X: Matrix) -> Indices:
-        return np.where(self.centre.is_within(X, self.squared_radius), 1, -1)
+        distances = self.centre.squared_distances_beside(X, self.squared_radius)
+        return np.where(distances <= self.squared_radius, 1, -1)
 
     def log_similarities(self, X: Matrix) -> Floats:
         """A score that is 0 on the sphere, and keeps far rows in order.
