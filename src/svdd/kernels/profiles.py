@@ -30,7 +30,7 @@ IDENTITY, GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID, GAUSSIAN_APART = range(6)
 # GAUSSIAN_APART is nil where gamma * d**2 is below this, so that a row is no neighbour of itself.
 SAME_ROW = 1e-9
 BYTES = 2 * REGISTER_BYTES  # of one vector; two registers hide each other's latency
-PAIR_BYTES = 2 * BYTES
+PAIR_BYTES = 2 * BYTES  # a series is one long chain of waiting, so it takes two vectors
 # The lowest powers of two, well clear of subnormal numbers, which are slow.
 LOWEST_POWER_32, LOWEST_POWER_64 = -60.0, -900.0
 LOG2_E = math.log2(math.e)
@@ -84,33 +84,33 @@ def _exp2(t: Vector, shift: float) -> Vector:
 @subroutine
 def apply_profile(profile: Profile, values: np.ndarray, n_values: int) -> None:
     """Turn the first ``n_values`` measures, whole pairs of vectors, into kernel values."""
-    gamma, coef0, lanes = profile.gamma, profile.coef0, BYTES // values.itemsize
+    gamma, coef0, lanes = profile.gamma, profile.coef0, PAIR_BYTES // values.itemsize
     if profile.shape == GAUSSIAN:
         rate = -gamma * LOG2_E
-        for i in range(0, n_values, 2 * lanes):  # the series waits longest, so it takes two
+        for i in range(0, n_values, lanes):
             store(values, i, _exp2(rate * load(values, i, PAIR_BYTES), profile.shift))
     elif is_single(values):
         return  # only the Gaussian has a bound on its error in float32
     elif profile.shape == GAUSSIAN_APART:
         for i in range(0, n_values, lanes):
-            scaled = gamma * load(values, i, BYTES)
+            scaled = gamma * load(values, i, PAIR_BYTES)
             power = where(scaled < SAME_ROW, LOWEST_POWER_64, -LOG2_E * scaled)
             store(values, i, _exp2(power, profile.shift))
     elif profile.shape == LAPLACIAN:
         rate = -math.sqrt(gamma) * LOG2_E
         for i in range(0, n_values, lanes):
-            store(values, i, _exp2(rate * sqrt(load(values, i, BYTES)), profile.shift))
+            store(values, i, _exp2(rate * sqrt(load(values, i, PAIR_BYTES)), profile.shift))
     elif profile.shape == POLYNOMIAL:
         for i in range(0, n_values, lanes):
-            base = gamma * load(values, i, BYTES) + coef0
-            power = full(values.dtype.type(1), BYTES)
+            base = gamma * load(values, i, PAIR_BYTES) + coef0
+            power = full(values.dtype.type(1), PAIR_BYTES)
             for _ in range(profile.degree):
                 power = power * base
             store(values, i, power)
     elif profile.shape == SIGMOID:
         # tanh(u) = -sign(u) e / (2 + e), with e = exp(-2 |u|) - 1
         for i in range(0, n_values, lanes):
-            u = gamma * load(values, i, BYTES) + coef0
+            u = gamma * load(values, i, PAIR_BYTES) + coef0
             minus_sign = where(u < 0.0, 1.0, -1.0)
             e = _exp2(2.0 * LOG2_E * minus_sign * u, 1.0)
             store(values, i, minus_sign * e / (2.0 + e))
