@@ -13,6 +13,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import gaussian, normal, two_classes
@@ -163,8 +164,11 @@ def test_calibrated_probabilities(labels, dtype, ensemble):
 def test_a_graph_that_would_disagree_is_refused():
     X, y = two_classes()
     isotonic = CalibratedClassifierCV(SMOClassifier(), method="isotonic").fit(X, y)
-    with pytest.raises(ValueError, match=r"disagrees|does not run"):
+    with pytest.raises(ValueError, match="method='sigmoid'"):
         to_onnx(isotonic, X)
+    search = GridSearchCV(isotonic, {"cv": [2]}, cv=2).fit(X, y)
+    with pytest.raises(ValueError, match=r"disagrees with the model's|does not run"):
+        to_onnx(search, X)
 
 
 def test_a_sample_with_the_wrong_columns_gets_the_error_of_predict():

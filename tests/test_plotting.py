@@ -82,6 +82,14 @@ def test_contributions_put_the_largest_on_top(ax):
     assert all(name in drawn_text(display) for name in NAMES)
 
 
+def test_contributions_of_chosen_rows_keep_their_past(ax):
+    X, groups = normal(300, 3), np.arange(300) % 2
+    monitor, rows = SeriesMonitor().fit(X, groups=groups), [40, 41, 200]
+    display = ContributionDisplay.from_estimator(monitor, X, rows=rows, groups=groups, ax=ax)
+    blame = monitor.feature_contributions(X, groups=groups)[rows]
+    assert_allclose(display.contributions, (blame / blame.sum(axis=1, keepdims=True)).mean(axis=0))
+
+
 def test_tuning_curve(ax):
     model = SVDD().fit(normal(300, 2))
     TuningDisplay.from_estimator(model, ax=ax)

@@ -261,3 +261,22 @@ def test_other_lags_and_smoothing(options):
     fitted, X = SeriesMonitor(**options).fit(slow(3000, 0, 0.6)), slow(3000, 1, 0.6)
     assert alarm_rate(fitted, X) < 0.03
     assert alarm_rate(fitted, X + np.array([8, 0, 0, 0])) > 0.95
+
+
+@pytest.mark.parametrize("form", ["column", "index", "polars"])
+def test_times_as_iso_text_count_as_times(form):
+    def as_text(frame):
+        columns = {"time": [time.isoformat() for time in frame.index], **frame.to_dict("list")}
+        if form == "polars":
+            return pl.DataFrame(columns)
+        return pd.DataFrame(columns).set_index("time") if form == "index" else pd.DataFrame(columns)
+
+    history, live = log(600, 0), pd.concat([log(50, 1, first=600), log(50, 2, first=900) + 3])
+    expected = SeriesMonitor().fit(history).score_samples(live)
+    monitor, rows = SeriesMonitor().fit(as_text(history)), as_text(live)
+    assert_allclose(monitor.score_samples(rows), expected)
+    pushed = rows.iter_rows(named=True) if form == "polars" else (row for _, row in rows.iterrows())
+    stream = monitor.stream()
+    assert_allclose([stream.push(row).score for row in pushed], expected, atol=1e-9)
+    with pytest.raises(ValueError, match="backwards at row 1"):
+        SeriesMonitor().fit(as_text(history[::-1]))

@@ -50,8 +50,10 @@ def _outliers(estimator: BaseEstimator, y: Column) -> Mask:
     label, labels = getattr(detector, "outlier_label", -1), as_labels(y, len(np.asarray(y)))
     is_outlier = np.asarray(labels == label)
     if not is_outlier.any() and (label is None or (labels != labels[0]).any()):
+        is_settable = "outlier_label" in detector.get_params()
+        mend = "Set outlier_label to the value that marks" if is_settable else "Give that label to"
         raise ValueError(
             f"No row of y has the detector's outlier_label={label!r}, so nothing can be scored. "
-            "Set outlier_label to the value that marks outliers."
+            f"{mend} outliers."
         )
     return is_outlier

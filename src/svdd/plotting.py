@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import as_matrix
+from svdd.inputs.times import find_times
 from svdd.monitor import pipelines
 from svdd.monitor.events import blame_shares
 from svdd.monitor.interface import Monitor
-from svdd.monitor.runs import find_times
 from svdd.runtime.arrays import Column, Data, Floats, Mask, dense
 
 try:
@@ -277,7 +277,14 @@ class ContributionDisplay(_Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: BaseEstimator, X: Data, *, top: int = 10, ax: Axes | None = None
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        *,
+        rows: Column = None,
+        groups: Column = None,
+        top: int = 10,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw each column's mean share of ``feature_contributions`` over the rows of ``X``.
 
@@ -288,13 +295,22 @@ class ContributionDisplay(_Display):
         estimator : fitted monitor or sphere
             To explain a pipeline in its input columns, wrap it in an `SVDDMonitor`.
         X : array-like of shape (n_samples, n_features)
-            The rows to explain, such as those of one alarm.
+            The rows to score. A `SeriesMonitor` needs whole runs, since each row has a past.
+        rows : array-like, optional
+            A mask or positions of the rows to explain, such as the alarms. By default, all.
+        groups : array-like of shape (n_samples,), optional
+            Separates the runs of a `SeriesMonitor`.
         top : int, default=10
             How many columns to show.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
         """
-        contributions = blame_shares(np.asarray(estimator.feature_contributions(X))).mean(axis=0)
+        options = {} if groups is None else {"groups": groups}
+        shares = blame_shares(np.asarray(estimator.feature_contributions(X, **options)))
+        shares = shares if rows is None else shares[np.asarray(rows)]
+        if len(shares) == 0:
+            raise ValueError("rows selects no row, so there is nothing to explain.")
+        contributions = shares.mean(axis=0)
         return cls(contributions=contributions, feature_names=_names(X)).plot(ax, top=top)
 
     def plot(self, ax: Axes | None = None, *, top: int = 10) -> Self:

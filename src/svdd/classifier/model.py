@@ -105,7 +105,7 @@ class PairwiseModel:
         rows: Indices,
         *outs: np.ndarray,
     ) -> None:
-        """Each thread runs ``loop`` on its own stripes of kernel values, while they are in cache."""
+        """Each thread runs ``loop`` on its stripes of kernel values, while they are cached."""
         basis = self._collapsed or self.basis
         size = max(MIN_STRIPE_ROWS, STRIPE_VALUES // max(len(basis), 1))
         n_stripes = -(-len(rows) // size)

@@ -7,8 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from svdd.inputs.containers import Frame, Rows
+from svdd.inputs.containers import Rows
 from svdd.inputs.numbers import is_absent
+from svdd.inputs.times import time_index
 from svdd.runtime.arrays import Indices, Matrix
 from svdd.runtime.plain import Plain
 
@@ -128,16 +129,6 @@ class Snapshot(Plain):
             index = self.times.restore("time", library).to_native()
             frame = nw.from_native(frame.to_native().set_axis(index), eager_only=True)
         return frame
-
-
-def time_index(frame: Frame) -> nw.Series[Any] | None:
-    """A pandas frame's index, if it holds times."""
-    index = nw.maybe_get_index(frame)
-    if index is not None and hasattr(index, "to_timestamp") and index.dtype.kind == "O":
-        index = index.to_timestamp()  # periods
-    if index is None or index.dtype.kind not in "mM":
-        return None
-    return nw.from_native(index.to_series(), series_only=True)
 
 
 def _plain(cell: object) -> object:

@@ -8,8 +8,9 @@ import numpy as np
 
 from svdd.inputs.containers import Rows
 from svdd.inputs.snapshots import KeptColumn
+from svdd.inputs.times import find_times
 from svdd.monitor.events import Event, Tracker, blame_shares, most_blamed
-from svdd.monitor.runs import Runs, find_times
+from svdd.monitor.runs import Runs
 from svdd.runtime.arrays import Column, Floats, Indices, Results
 
 

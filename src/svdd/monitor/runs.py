@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from svdd.inputs.containers import Rows
-from svdd.inputs.snapshots import time_index
+from svdd.inputs.times import find_times
 from svdd.runtime.arrays import Floats, Indices, Mask
 
 LONG_GAP = 10  # times the usual step
@@ -52,16 +52,6 @@ def long_gap(X: Rows, groups: Indices | None) -> float:
     order, starts = _grouped(X, groups)
     steps = _steps(seconds(times)[order], starts)
     return LONG_GAP * float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
-
-
-def find_times(X: Rows) -> nw.Series[Any] | None:
-    """A frame's index of times, or else its first column of them."""
-    if not isinstance(X, nw.DataFrame):
-        return None
-    if (index := time_index(X)) is not None:
-        return index
-    dated = (name for name, dtype in X.schema.items() if isinstance(dtype, nw.Datetime | nw.Date))
-    return next((X.get_column(name) for name in dated), None)
 
 
 def seconds(times: nw.Series[Any]) -> Floats:

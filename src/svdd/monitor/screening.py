@@ -61,7 +61,7 @@ class Screened:
         if causes:
             parts.append(
                 f"{self.set_aside.sum()} of the {len(self.values)} rows were set aside: "
-                f"{'; '.join(causes)}. The monitor learns without them, and alarms on such rows."
+                f"{'; '.join(causes)}. The monitor learns without them."
             )
         if self.n_blanked:
             parts.append(

@@ -40,10 +40,11 @@ def check_export(exported: ModelProto, model: BaseEstimator, inputs: Inputs, sam
         allowed = TOLERANCES[np.dtype(np.float32 if is_single else np.float64)]
         errors = np.abs(np.reshape(scores, expected.shape) - expected)
         if not np.all(errors <= allowed * (np.abs(expected) + min(np.abs(expected).max(), 1.0))):
+            mend = "Export with a float64 sample, or replace" if is_single else "Replace"
             raise ValueError(
                 f"The exported graph disagrees with the model's {method} by up to "
                 f"{errors.max():.2g}, so it is not returned. A step that skl2onnx converts has "
-                "lost precision. Export with a float64 sample, or replace that step."
+                f"lost precision. {mend} that step."
             )
 
 

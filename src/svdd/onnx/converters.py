@@ -8,6 +8,7 @@ from skl2onnx.common import data_types
 from skl2onnx.common._container import ModelComponentContainer
 from skl2onnx.common._topology import Operator, Scope, Variable
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -57,6 +58,11 @@ def refuse_unexportable(model: BaseEstimator) -> None:
         raise TypeError(
             "A SeriesMonitor cannot be exported: a row's score depends on the rows before it, and "
             "an ONNX graph keeps no past. Deploy its stream(), or export an SVDDMonitor."
+        )
+    if isinstance(last, CalibratedClassifierCV) and last.method == "isotonic":
+        raise ValueError(
+            "skl2onnx turns an isotonic calibration into steps, so its graph disagrees with the "
+            "model. Calibrate with method='sigmoid'."
         )
     if isinstance(last, KernelMachine):
         Vectors.of(last.model_.basis)

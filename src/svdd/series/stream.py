@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svdd.inputs.times import parse_time
 from svdd.monitor.events import LAST, START, Event, Habits, Tracker, blame_shares, most_blamed
 from svdd.monitor.model import MonitorModel
 from svdd.runtime.arrays import Data
@@ -57,7 +58,7 @@ class Stream:
         """
         model: MonitorModel[SeriesScorer] = self.monitor.model_
         scorer, tracker = model.scorer, self.tracker
-        cells, time = self._cells(row, time, scorer)
+        cells, time = self._cells(row, parse_time(time) or time, scorer)
         values, seconds = scorer.columns.read(cells, self.names), _seconds(time)
         if seconds < self.seconds:
             raise ValueError(f"The times go backwards at row {tracker.n_rows}, to {time}.")
@@ -81,19 +82,14 @@ class Stream:
 
     def _cells(self, row: Any, time: object, scorer: SeriesScorer) -> tuple[np.ndarray, object]:
         if hasattr(row, "keys"):
-            if time is None and isinstance(name := getattr(row, "name", None), date):
-                time = name
             named = (
                 row
                 if isinstance(row, Mapping)
                 else dict(zip(row.keys().tolist(), row.tolist(), strict=True))
             )
-            row = self._in_order(named, scorer)
             if time is None:
-                time = next(
-                    (cell for cell in named.values() if isinstance(cell, date | np.datetime64)),
-                    None,
-                )
+                time = _first_time(getattr(row, "name", None), *named.values())
+            row = self._in_order(named, scorer)
         cells = np.asarray(row)
         cells = np.asarray(row, object) if cells.dtype.kind not in "biuf" else cells
         if cells.shape not in ((len(self.names),), (1, len(self.names))):
@@ -135,6 +131,15 @@ class Stream:
         )
         start, end = (self.times.get(row, row) for row in (spell.start, spell.end))
         return Event(start, end, kind, spell.peak, [self.names[column] for column in columns])
+
+
+def _first_time(*cells: object) -> object:
+    for cell in cells:
+        if not isinstance(cell, float):
+            time = cell if isinstance(cell, date | np.datetime64) else parse_time(cell)
+            if time is not None:
+                return time
+    return None
 
 
 def _seconds(time: object) -> float:
