@@ -53,7 +53,8 @@ def streaming(source):
     row = table("Measure", "Ours, ms", "The other way, ms")
     X = generated(20_500, 50)[0]
     stream, peer = SeriesMonitor().fit(X[:5000]).stream(), svm.OneClassSVM().fit(X[:5000])
-    jobs = partial(stream.push, X[5000]), partial(peer.predict, X[5000:5001])
+    live = iter(X[5000:])
+    jobs = (lambda: stream.push(next(live))), (lambda: peer.predict(next(live)[None]))
     row("`push` of 50 columns; `OneClassSVM.predict`", *(1e3 * seconds(job, 500) for job in jobs))
     for n_features, sigma in product((10, 50), ("auto", "scale")):
         X = generated(20_500, n_features)[0]

@@ -155,3 +155,11 @@ def test_verbose_shows_bars_and_the_default_shows_nothing(capsys):
     shown = capsys.readouterr().err
     assert "Tuning sigma: 100%" in shown
     assert "Fitting: 100%" in shown
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tuning_one_column_never_stalls_nor_keeps_spurious_support_vectors(seed):
+    model = SVDD().fit(normal(3000, 1, seed))
+    assert model.n_iter_ < 1_500_000
+    assert model.tuning_results_["support_fraction"].max() < 0.3
+    assert model.support_fraction_ == pytest.approx(0.1, abs=0.01)

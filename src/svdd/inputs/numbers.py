@@ -81,8 +81,9 @@ def _frame_values(frame: Frame) -> np.ndarray | Matrix:
         return np.empty(frame.shape)
     if frame.implementation.is_pandas_like():
         table = frame.to_native()
-        with suppress(AttributeError, ValueError):  # unless every column is sparse around zero
-            return table.sparse.to_coo().tocsr()
+        if hasattr(table.dtypes.array[0], "fill_value"):
+            with suppress(AttributeError, ValueError):  # unless every column is sparse around zero
+                return table.sparse.to_coo().tocsr()
         if (values := table.to_numpy()).dtype.kind in REAL_KINDS:
             return values
     schema = frame.schema

@@ -7,11 +7,9 @@ turns it into kernel values. The same code runs in float64 and in float32.
 
 Squared distances are |x|^2 + |z|^2 - 2 x.z, with both rows measured from a typical one. Where that
 cancels in float64, the pair is done again by direct differences. Very narrow rows always are.
-
-A zero is passed as ``np.intp(0)``, since numba would compile the callee again for a literal.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -37,6 +35,7 @@ STRETCH_BYTES = 2**18
 TILE_PANELS = 32
 DEPTH = 64  # terms that are added in one chain, which limits the rounding
 MAX_DIRECT_FEATURES = 4  # so few columns cancel often, and their differences cost little
+ZERO = cast(int, np.intp(0))  # for a literal argument, numba would compile the callee again
 
 
 class Panels(NamedTuple):
@@ -71,7 +70,7 @@ def centred_norms(X: Floats, rows: Indices, origin: Floats, out: Floats) -> None
     """Write the squared norms of ``X[rows] - origin``."""
     row = scratch(len(origin), out)
     for i in range(len(rows)):
-        out[i] = _centre(X, rows[i], origin, row, np.intp(0))
+        out[i] = _centre(X, rows[i], origin, row, ZERO)
 
 
 @compiled
@@ -81,7 +80,7 @@ def fill_panels(panels: Panels, first: int, stop: int) -> None:
     lanes, n = BYTES // values.itemsize, len(origin)
     row = scratch(n, values)
     for place in range(first * lanes, stop * lanes):
-        norms[place] = _centre(Z, columns[min(place, len(columns) - 1)], origin, row, np.intp(0))
+        norms[place] = _centre(Z, columns[min(place, len(columns) - 1)], origin, row, ZERO)
         at = place // lanes * n * lanes + place % lanes
         for k in range(n):
             values[np.uintp(at + k * lanes)] = row[np.uintp(k)]
@@ -122,7 +121,7 @@ def _measure_group(
     least = full(z.dtype.type(np.inf), BYTES)
     for j in range(0, width, lanes):
         panel = (left + j) // lanes
-        a, b, c, d = _chains(x, group * n, n, z, panel, np.intp(0), direct)
+        a, b, c, d = _chains(x, group * n, n, z, panel, ZERO, direct)
         for shallow in range(DEPTH, n, DEPTH):
             p, q, r, s = _chains(x, group * n, n, z, panel, shallow, direct)
             a, b, c, d = a + p, b + q, c + r, d + s

@@ -115,8 +115,11 @@ class Basis:
 
     @cached_property
     def rough(self) -> Rough | None:
+        """However far out the vectors lie, since the bound depends on the scored rows alone."""
         return (
-            Rough.of(self.backend, self.columns) if len(self) and self.positions is None else None
+            Rough.of(self.backend, self.columns, np.inf)
+            if len(self) and self.positions is None
+            else None
         )
 
     @cached_property

@@ -1,18 +1,19 @@
 """What a radial kernel can still say about rows so far apart that its values underflow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from svdd.inputs.batches import batches
 from svdd.kernels.chooser import profile_backend
 from svdd.kernels.distances import Distances
 from svdd.kernels.expansion import Basis, Expansion
 from svdd.kernels.kernel import Kernel
+from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.profiles import GAUSSIAN_APART, SAME_ROW
-from svdd.runtime.arrays import Floats, Matrix, dense
-from svdd.runtime.blas import serial_blas
+from svdd.runtime.arrays import Floats, Matrix
 
 SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops at
 LOWEST_LOG = -1e300
@@ -42,24 +43,44 @@ class Mixture:
         logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
         if len(tiny):
             for rows, terms, log_scale in self._scaled_terms(X[tiny]):
-                logs[tiny[rows]] = np.log(terms.sum(axis=1)) + log_scale
+                logs[tiny[rows]] = np.log(np.einsum("ij,j->i", terms, self.weights)) + log_scale
         return logs
 
     def local_means(self, X: Matrix) -> Floats:
         """For each row, the mean of ``Z`` weighted by the terms of its sum."""
         self.basis.check(X)
-        means = np.empty(X.shape)
-        for rows, terms, _ in self._scaled_terms(X):
-            with serial_blas():
-                means[rows] = dense(terms @ self.Z) / terms.sum(axis=1, keepdims=True)
+        means, table, rows = np.empty(X.shape), self.backend.read(X), np.arange(X.shape[0])
+        sums = np.empty(len(rows))
+        for some in batches(X, width=2 * len(self.weights)):
+            values = self.backend.block(table, rows[some], self._columns)
+            totals = self._weighted_totals(values)
+            sums[some] = totals[:, -1]
+            means[some] = totals[:, :-1] / np.maximum(totals[:, -1:], SMALLEST_SUM)
+        if len(tiny := np.flatnonzero(sums < SMALLEST_SUM)):
+            for some, terms, _ in self._scaled_terms(X[tiny]):
+                totals = self._weighted_totals(terms)
+                means[tiny[some]] = totals[:, :-1] / totals[:, -1:]
         return means
+
+    @cached_property
+    def _columns(self) -> object:
+        return self.backend.pack(np.arange(len(self.weights)))
+
+    @cached_property
+    def _weighted_totals(self) -> Callable[[Floats], Floats]:
+        """From kernel values to the weighted sum of the rows of ``Z``, and then of the weights."""
+        weights = self.weights[:, None]
+        if isinstance(self.Z, np.ndarray):
+            return LinearMap(np.hstack([weights * self.Z, weights]).T)
+        matrix = sparse.hstack([self.Z.multiply(weights), weights], format="csc")
+        return matrix.__rmatmul__
 
     @cached_property
     def _distances(self) -> Distances:
         return Distances(self.Z, np.arange(len(self.weights)))
 
     def _scaled_terms(self, X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Batches of the terms over each row's largest ``k``, and the logarithm of that."""
+        """Batches of the kernel values over each row's largest, and the logarithm of that."""
         for rows in batches(X, width=len(self.weights)):
             terms, rate = self._distances.of(X[rows]), self.kernel.gamma
             if self.apart:
@@ -72,5 +93,4 @@ class Mixture:
                 terms *= -rate
                 log_scale = np.maximum(-rate * nearest, LOWEST_LOG)
             np.exp(terms, out=terms)
-            terms *= self.weights
             yield rows, terms, log_scale

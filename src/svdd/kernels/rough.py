@@ -34,7 +34,9 @@ class Rough:
     n_roundings: int
 
     @classmethod
-    def of(cls, backend: Backend, own_rows: Indices) -> "Rough | None":
+    def of(
+        cls, backend: Backend, own_rows: Indices, loosest: float = USEFUL_SQUARES[1]
+    ) -> "Rough | None":
         """The float32 twin of a back end, if it has one that is of use for rows like these."""
         if not isinstance(backend, ProfileBackend) or backend.profile.shape != GAUSSIAN:
             return None
@@ -42,7 +44,7 @@ class Rough:
         if backend.n_roundings is None or not USEFUL_GAMMAS[0] < gamma < USEFUL_GAMMAS[1]:
             return None
         typical = float(np.sort(backend.squared_norms(backend.own, probed))[len(probed) // 2])
-        is_useful = USEFUL_SQUARES[0] < gamma * typical < USEFUL_SQUARES[1]
+        is_useful = USEFUL_SQUARES[0] < gamma * typical < loosest
         return cls(backend.in_float32(), backend.n_roundings) if is_useful else None
 
     def errors(self, table: object, rows: Indices) -> Floats:

@@ -19,6 +19,7 @@ MIN_SUPPORT = 1000
 THINNING = 12  # support vectors for each landmark
 MAX_LANDMARKS = 1024
 N_TRIAL_ROWS = 256
+ROUGH_COST = 0.4  # of a float32 value, beside an exact one
 
 
 def can_screen(problem: Problem, b: Floats) -> bool:
@@ -54,4 +55,5 @@ class Sketch:
         """Whether it clears enough of a few ``rows``. With many columns, the bound is too loose."""
         values, errors = self.gradient(rows[:: len(rows) // N_TRIAL_ROWS + 1])
         # An estimate costs 1 / THINNING of an exact value, and must save twice that.
-        return bool(np.mean(np.abs(values - offset) > errors) > 2 / THINNING)
+        saved = ROUGH_COST if self.problem.gram.rough else 1.0
+        return bool(saved * np.mean(np.abs(values - offset) > errors) > 2 / THINNING)

@@ -1,6 +1,7 @@
 """The monitor for rows that come in time order."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from svdd.monitor.runs import Runs, long_gap
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Results
 from svdd.runtime.plain import from_plain, to_plain
 from svdd.runtime.threads import threads
-from svdd.series.scorer import SeriesScorer
+from svdd.series.scorer import Prepared, SeriesScorer
 from svdd.series.stream import Stream
 from svdd.series.training import SeriesParameters, train_series
 from svdd.sphere.scoring import balanced_accuracy
@@ -214,28 +215,32 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         refuse_sparse(rows)
         return rows
 
-    def _advance(self, values: Floats, starts: Mask, explaining: bool = False) -> Floats:
-        """The scores, or the contributions, of whole runs. Batches keep the memory small."""
+    def _advance(self, values: Floats, starts: Mask, explained: Mask | None = None) -> Floats:
+        """The scores of whole runs, or some rows' contributions. Batches keep the memory small."""
         scorer = self.model_.scorer
         past, results = scorer.preparation.no_past(), []
         with threads(None):
             for rows in batches(values, values.shape[1] * (scorer.preparation.lags + 1)):
-                if explaining:
-                    results.append(
-                        scorer.contributions(scorer.prepare(values[rows], starts[rows], past))
-                    )
-                else:
+                if explained is None:
                     results.append(scorer.advance(values[rows], starts[rows], past)[0])
+                    continue
+                prepared, chosen = scorer.prepare(values[rows], starts[rows], past), explained[rows]
+                if chosen.any():
+                    results.append(
+                        scorer.contributions(Prepared._make(p[chosen] for p in prepared))
+                    )
         return np.concatenate(results)
 
-    def _contributions(self, X: Rows, runs: Runs) -> Floats:
+    def _contributions(self, X: Rows, runs: Runs, rows: Indices | None = None) -> Floats:
+        places = runs.unsort(np.arange(X.shape[0]))[slice(None) if rows is None else rows]
+        explained = np.bincount(places, minlength=X.shape[0]) > 0
         values = self.model_.scorer.columns.read(X)[runs.order]
-        return runs.unsort(self._advance(values, runs.starts, explaining=True))
+        return self._advance(values, runs.starts, explained)[np.cumsum(explained)[places] - 1]
 
     def _explained_scores(self, X: Rows, runs: Runs) -> tuple[Floats, Callable[[Indices], Floats]]:
         values = self.model_.scorer.columns.read(X)[runs.order]
         scores = runs.unsort(self._advance(values, runs.starts))
-        return scores, lambda rows: self._contributions(X, runs)[rows]
+        return scores, partial(self._contributions, X, runs)
 
     def _build_model(self) -> MonitorModel[SeriesScorer]:
         return MonitorModel(from_plain(self._scorer), self._threshold)
