@@ -127,7 +127,7 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
     elif isinstance(model, PairwiseModel):
         results = _classify(estimator, model, x, _is_calibrated(operator))
     else:
-        decisions = _detect(model, x).then("Squeeze", [1])
+        decisions = _detect(model, x).then("Reshape", [-1])
         is_inside = decisions > 0.0  # never for NaN
         if not isinstance(model, PlaneModel):
             is_inside = is_inside.then("Or", decisions.then("Equal", 0.0))
@@ -160,8 +160,8 @@ def _classify(
 ) -> list[Tensor]:
     scores = formulas.pair_decisions(model, x)
     if model.n_classes == 2:
-        winners = (scores < 0.0).where(0, 1).then("Squeeze", [1])
-        scores = (0.0 - scores).beside(scores) if is_calibrated else scores.then("Squeeze", [1])
+        winners = (scores < 0.0).where(0, 1).then("Reshape", [-1])
+        scores = (0.0 - scores).beside(scores) if is_calibrated else scores.then("Reshape", [-1])
     else:
         votes, by_class = formulas.class_scores(scores, model.n_classes)
         winners = (by_class if estimator.break_ties else votes).then("ArgMax", axis=1, keepdims=0)

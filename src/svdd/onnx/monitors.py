@@ -60,7 +60,7 @@ def _fill(filler: Filler, x: Tensor, is_gap: Tensor) -> tuple[Tensor, Tensor]:
         128,
         (2 * len(mean), 1),
     )
-    donors = x.graph.apply("Gather", filler.references, ranks.cast(INT64).then("Squeeze", [1]))
+    donors = x.graph.apply("Gather", filler.references, ranks.cast(INT64).then("Reshape", [-1]))
     by_donor = is_gap.where(donors, x)
     pulls = (by_donor - donors) @ (filler.precision / scale[:, None])
     return by_donor, by_donor - _solve_in_gaps(
