@@ -63,7 +63,10 @@ def run(source):
     peer = seconds(
         partial(OneClassSVM(nu=0.05, gamma=tuned.sigma_**-2, cache_size=1000).fit, shuttle)
     )
-    row("`SVDD()` with tuning on shuttle", f"{ours:.2f} s, {times(peer / ours)} one LIBSVM fit")
+    row(
+        "`SVDD()` with tuning on shuttle",
+        f"{ours:.2f} s, {times(peer / ours)} as fast as one LIBSVM fit",
+    )
 
     cover, (large, classes) = source.prepared("cover")[0], generated(100_000, 10)
     for name, model, data in [
