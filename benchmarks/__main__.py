@@ -28,6 +28,7 @@ SECTIONS = {
     "latency": latency.run,
     "methods": methods.run,
     "streaming": methods.streaming,
+    "growth": methods.growth,
     "scaling": scaling.run,
     "large": large.run,
     "quality": quality.run,

@@ -64,3 +64,16 @@ def streaming(source):
         fresh = seconds(partial(SVDD(sigma=sigma).fit, X[500:]), 5)
         name = f'`partial_fit` of 500 rows, {n_features} columns, `sigma="{sigma}"`; a fresh fit'
         row(name, 1e3 * update, 1e3 * fresh)
+
+
+def growth(source):
+    """How the default monitor's time grows with the rows and the columns."""
+    row = table("SVDDMonitor", "Seconds", "Beside, s", "Ratio")
+    X = generated(500_000, 20)[0]
+    large, small = (seconds(partial(SVDDMonitor().fit, X[:n])) for n in (500_000, 50_000))
+    row("Fit on 500,000 x 20, beside 50,000", large, small, large / small)
+    X = np.random.default_rng(0).normal(size=(3000, 1024))
+    monitor = SVDDMonitor().fit(X[:2000])
+    methods = monitor.feature_contributions, monitor.p_values
+    blame, p_values = (seconds(partial(method, X[2000:])) for method in methods)
+    row("Contributions at 1,024 columns, beside `p_values`", blame, p_values, blame / p_values)

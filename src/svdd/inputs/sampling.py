@@ -16,8 +16,9 @@ def systematic_sample(weights: Floats, size: int, phase: float = 0.5) -> tuple[I
     cumulative = np.cumsum(weights)
     step = cumulative[-1] / size
     hits = np.searchsorted(cumulative, (np.arange(size) + phase) * step, side="right")
-    rows, counts = np.unique(np.minimum(hits, len(weights) - 1), return_counts=True)
-    return rows, counts * step
+    counts = np.bincount(np.minimum(hits, len(weights) - 1))
+    rows = counts.nonzero()[0]
+    return rows, counts[rows] * step
 
 
 def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:

@@ -31,7 +31,8 @@ class LazyGradient:
         self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
         self.is_rough, self.last_error = problem.gram.rough is not None, 0.0
         self._add(active, *_nonzero(b))
-        self.unseen = np.delete(np.arange(len(b)), active)  # no gradient has been computed yet
+        # The rows for which no gradient has been computed yet.
+        self.unseen = (np.bincount(active, minlength=len(b)) == 0).nonzero()[0]
         self.shelves: list[Shelf] = []
         self.moves: list[tuple[Indices, Floats]] = []
         # Whether `values` can show that b is optimal.
@@ -47,9 +48,9 @@ class LazyGradient:
     def move(self, rows: Indices, new: Floats) -> bool:
         """Set some coefficients; return whether any changed."""
         places, change = _nonzero(new - self.b[rows])
-        self.b[rows], before = new, self.errors[rows]
+        self.b[rows], before = new, self.errors[rows].sum()
         self._add(self.active, rows[places], change)
-        self.last_error = float(np.mean(self.errors[rows] - before))
+        self.last_error = float(self.errors[rows].sum() - before) / len(rows)
         if self.shelves:
             self.moves.append((rows[places], change))
         self.conclusive = self.conclusive and not self.errors.any()
@@ -79,6 +80,9 @@ class LazyGradient:
 
     def _add(self, rows: Indices, columns: Indices, weights: Floats) -> None:
         """Add a product to some values. After the rough search, exact ones stay exact."""
+        if self.problem.gram.rough is None:
+            self.values[rows] += self.problem.gram.product(rows, columns, weights)
+            return
         if not self.is_rough:
             is_exact = self.errors[rows] == 0
             exact, rows = rows[is_exact], rows[~is_exact]
@@ -133,5 +137,5 @@ class LazyGradient:
 
 
 def _nonzero(values: Floats) -> tuple[Indices, Floats]:
-    places = np.flatnonzero(values)
+    places = values.nonzero()[0]
     return places, values[places]

@@ -32,7 +32,7 @@ class Problem:
     def gradient(self, b: Floats, rows: Indices | None = None) -> Floats:
         """``(Kb + p)[rows]``, from scratch."""
         rows = np.arange(len(self)) if rows is None else rows
-        support = np.flatnonzero(b)
+        support = b.nonzero()[0]
         return self.gram.product(rows, support, b[support]) + self.linear[rows]
 
     def feasible(self, b: Floats) -> Floats:
