@@ -33,6 +33,7 @@ READERS = {
 
 def clean(n_rows, seed):
     table = pd.DataFrame(normal(n_rows, 3, seed) + np.array([50, 3, 120]), columns=SENSORS)
+    table = table.round(6)  # pandas does not read all 17 digits back exactly
     return table.assign(
         shift=np.resize(["day", "day", "night"], n_rows), pump=np.arange(n_rows) % 5 == 0
     )
