@@ -11,7 +11,7 @@ import numpy as np
 
 from svdd.runtime.arrays import Floats, Indices, Matrix, is_numeric, read_only
 from svdd.runtime.jit import compiled, subroutine
-from svdd.runtime.threads import SECONDS_PER_ENTRY, spread
+from svdd.runtime.threads import SECONDS_PER_SCANNED_VALUE, spread
 
 LONGEST_DIRECTION = 2**16  # it repeats after this many columns
 
@@ -101,7 +101,7 @@ def _summarise(X: Matrix) -> tuple[Floats, np.ndarray]:
     direction = _direction(min(X.shape[1], LONGEST_DIRECTION))
     if isinstance(X, np.ndarray):
         task = partial(_summarise_dense, read_only(X), direction, projections, prints)
-        spread(task, len(X), X.size * SECONDS_PER_ENTRY)
+        spread(task, len(X), X.size * SECONDS_PER_SCANNED_VALUE)
     else:
         features, starts = X.indices.astype(np.intp), X.indptr.astype(np.intp)
         _summarise_sparse(read_only(X.data), features, starts, direction, projections, prints)

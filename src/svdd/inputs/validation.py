@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.runtime.arrays import Column, Floats, Matrix, read_only
 from svdd.runtime.jit import compiled
-from svdd.runtime.threads import SECONDS_PER_ENTRY, spread
+from svdd.runtime.threads import SECONDS_PER_SCANNED_VALUE, spread
 
 FLOAT32_NOISE = 1e-5  # relative; a precomputed matrix may have been computed in float32
 STRIP = 16  # rows compared with their mirror image at once
@@ -32,7 +32,7 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         return
     largest, asymmetry = np.zeros((2, -(-len(X) // STRIP)))
     task = partial(_compare_with_transpose, read_only(X), largest, asymmetry)
-    spread(task, len(largest), X.size * SECONDS_PER_ENTRY)
+    spread(task, len(largest), X.size * SECONDS_PER_SCANNED_VALUE)
     noise = FLOAT32_NOISE * largest.max()
     if asymmetry.max() > noise:
         raise ValueError(f"A precomputed {name} matrix must be symmetric: try (X + X.T) / 2.")

@@ -18,7 +18,7 @@ from svdd.runtime.arrays import Floats, Indices, Matrix
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
-MIN_ROUGH_ROWS, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE, N_TRIAL_ROWS = 256, 500_000, 0.6, 48
+MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE, N_TRIAL_ROWS = 256, 500_000, 0.6, 48
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Basis:
         the choice between them also depends on the batch.
         """
         table, rows = self.read(X)
-        is_small = len(rows) < MIN_ROUGH_ROWS or len(rows) * len(self) < MIN_ROUGH_VALUES
+        is_small = len(rows) < MIN_ROUGH_BATCH or len(rows) * len(self) < MIN_ROUGH_VALUES
         if (is_small and not is_steady) or self.rough is None:
             return exactly(table, rows)
         errors, trial = self.rough.errors(table, rows), rows[:: len(rows) // N_TRIAL_ROWS + 1]

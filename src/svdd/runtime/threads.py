@@ -18,7 +18,7 @@ from svdd.runtime.blas import thread_limits
 
 SHORTEST_SHARED_SECONDS = 2e-4  # waking a thread costs about half of this
 LONGEST_PIECE_SECONDS = 1e-2  # Ctrl-C is seen between pieces
-SECONDS_PER_ENTRY = 1e-9  # of a plain pass over a large array
+SECONDS_PER_SCANNED_VALUE = 1e-9  # of a plain pass over a large array
 
 _cpu_count = cache(joblib.cpu_count)
 
