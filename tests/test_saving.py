@@ -1,3 +1,4 @@
+import gzip
 import json
 import pickle
 from pathlib import Path
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from saved.write_monitors import PAUSE, pushed, results
 from scipy import sparse
 from sklearn.base import clone
 from support import normal, two_classes
@@ -56,6 +58,41 @@ def test_models_of_every_format_version_load_and_score_alike(version, kind):
             compare = assert_array_equal if method == "predict" else assert_allclose
             compare(getattr(models[name], method)(X), values)
         assert vars(clone(models[name])).keys() == vars(type(models[name])()).keys()
+
+
+def pinned_monitors(version):
+    folder = SAVED / f"format{version}"
+    models, expected = (
+        gzip.decompress((folder / f"monitors.{kind}.gz").read_bytes())
+        for kind in ("pickle", "json")
+    )
+    return pickle.loads(models), json.loads(expected)
+
+
+def assert_alike(found, expected):
+    if isinstance(expected, list):
+        assert len(found) == len(expected)
+        for pair in zip(found, expected, strict=True):
+            assert_alike(*pair)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-8, nan_ok=True)
+    else:
+        assert found == expected
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_saved_monitors_and_streams_say_all_that_they_said(version, saved_again):
+    models, pinned = pinned_monitors(version)
+    models = pickle.loads(pickle.dumps(models)) if saved_again else models
+    for name, expected in pinned.items():
+        X = np.array(expected["X"], object)
+        for what, found in results(models[name], X).items():
+            assert_alike(found, expected[what])
+        if "stream" in expected:
+            rest = pushed(models[f"{name} stream"], X, range(PAUSE, len(X)))
+            assert_alike(rest, expected["stream"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
