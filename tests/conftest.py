@@ -1,5 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from logs import log
+
+from svdd import SeriesMonitor
 
 QUICK = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=25, **QUICK)
@@ -12,3 +15,8 @@ def small_samples(monkeypatch):
     """Make a few thousand rows take the path of millions: many batches, and sampling."""
     monkeypatch.setattr("svdd.nystroem.estimator.SAMPLE_ROWS", 6000)
     monkeypatch.setattr("svdd.inputs.batches.MAX_BATCH_ROWS", 3000)
+
+
+@pytest.fixture(scope="session")
+def series():
+    return SeriesMonitor(false_alarm_rate=0.002).fit(log(2000, 0))

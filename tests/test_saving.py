@@ -1,3 +1,4 @@
+import copy
 import gzip
 import json
 import pickle
@@ -116,3 +117,33 @@ def test_a_model_holds_its_support_vectors_and_little_else(model):
     X = normal(20_000, 4)
     model.fit(X, np.sign(X[:, 0]) if isinstance(model, SMOClassifier) else None)
     assert len(pickle.dumps(model)) < len(model.support_) * 8 * (4 + 2) + 2500
+
+
+COMPILED = "vectors", "weights", "matrix", "references", "paces", "rests", "caps", "patience"
+
+
+def arrays_in(saved):
+    """Each place in a saved tree that holds an array."""
+    places = saved.items() if isinstance(saved, dict) else enumerate(saved)
+    for key, value in places:
+        if isinstance(value, np.ndarray) and value.size:
+            yield saved, key
+        elif isinstance(value, dict | list):
+            yield from arrays_in(value)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", [2, FORMAT_VERSION])
+@pytest.mark.parametrize("name", ["modes", "labelled", "series"])
+def test_a_damaged_monitor_says_so(version, name):
+    models, pinned = pinned_monitors(version)
+    monitor, X = models[name], np.array(pinned[name]["X"], object)
+    for owner, key in arrays_in([monitor._scorer, monitor._columns, monitor._habits]):
+        whole = owner[key]
+        is_positions = whole.dtype.kind == "i" and key != "patience"
+        damages = [whole + 1000, whole - 1000] if is_positions else [whole[..., :-1]]
+        for damaged in damages * (is_positions or key in COMPILED):
+            owner[key] = damaged
+            with pytest.raises(ValueError, match="The model is damaged"):
+                copy.copy(monitor).events(X)
+        owner[key] = whole

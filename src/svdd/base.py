@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, singledispatch
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -26,7 +26,7 @@ from svdd.runtime.arrays import Data, Matrix, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Model = TypeVar("Model")
 # Models are kept beside their estimators, so that scoring changes no estimator and none is saved.
@@ -92,12 +92,14 @@ class Estimator(BaseEstimator, Generic[Model]):
                 f"formats up to {FORMAT_VERSION}. Upgrade svdd to load it."
             )
         if version < FORMAT_VERSION:  # parameters that came later get their defaults
-            state = {**vars(type(self)()), **self._migrate(state, version)}
+            state = {**vars(type(self)()), **migrate(self, state, version)}
         super().__setstate__(state)
 
-    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        """The fitted state of an earlier format, in today's."""
-        return state
+
+@singledispatch
+def migrate(estimator: object, state: dict[str, Any], version: int) -> dict[str, Any]:
+    """The state of an earlier format, in today's. `svdd.migration` registers what has changed."""
+    return state
 
 
 class KernelModel(Protocol):

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from svdd.inputs.labels import as_labels
-from svdd.monitor.pipelines import last_step
+from svdd.monitor.parts.pipelines import last_step, outlier_label_of
 from svdd.runtime.arrays import Column, Data, Mask
 
 __all__ = ["average_precision_scorer", "f1_scorer", "roc_auc_scorer"]
@@ -47,7 +47,7 @@ def _outliers(estimator: BaseEstimator, y: Column) -> Mask:
     detector = last_step(estimator)
     while hasattr(detector, "best_estimator_"):
         detector = last_step(detector.best_estimator_)
-    label, labels = getattr(detector, "outlier_label", -1), as_labels(y, len(np.asarray(y)))
+    label, labels = outlier_label_of(detector), as_labels(y, len(np.asarray(y)))
     is_outlier = np.asarray(labels == label)
     if not is_outlier.any() and (label is None or (labels != labels[0]).any()):
         is_settable = "outlier_label" in detector.get_params()

@@ -13,9 +13,9 @@ from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.times import find_times
-from svdd.monitor import pipelines
-from svdd.monitor.events import blame_shares
+from svdd.monitor.events.tracker import blame_shares
 from svdd.monitor.interface import Monitor
+from svdd.monitor.parts import pipelines
 from svdd.runtime.arrays import Column, Data, Floats, Mask, dense
 
 try:
@@ -119,7 +119,7 @@ class BoundaryDisplay(_Display):
         steps, core = _unwrap(estimator)
         if not is_classifier(core):
             responses = estimator.decision_function(grid)[None]
-            is_outlier = find_outliers(y, getattr(core, "outlier_label", None), len(values))
+            is_outlier = find_outliers(y, pipelines.outlier_label_of(core), len(values))
             groups = {"normal": ~is_outlier, "labelled outlier": is_outlier}
         else:
             if len(core.classes_) == 2:

@@ -27,3 +27,15 @@ def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
     cumulative = np.cumsum(weights[order])
     ends = np.searchsorted(cumulative, share * cumulative[-1] * np.array([1 - 1e-12, 1 + 1e-12]))
     return float(values[order[np.minimum(ends, len(values) - 1)]].mean())
+
+
+def thin(rows: Indices, size: int) -> Indices:
+    """At most ``size`` of ``rows``, one from each of as many even stretches, so none is missed."""
+    if len(rows) <= size:
+        return rows
+    edges = len(rows) * np.arange(size + 1) // size
+    return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+
+
+def thinned(X: Floats, size: int) -> Floats:
+    return X if len(X) <= size else X[thin(np.arange(len(X)), size)]

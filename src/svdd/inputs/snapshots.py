@@ -15,7 +15,7 @@ from svdd.runtime.plain import Plain
 
 
 @dataclass(frozen=True)
-class KeptColumn(Plain):
+class KeptColumn(Plain, tag="KeptColumn"):
     """A frame's column or index, with what an array cannot say about its type."""
 
     values: np.ndarray  # times are in UTC
@@ -73,7 +73,7 @@ class KeptColumn(Plain):
 
 
 @dataclass(frozen=True)
-class Snapshot(Plain):
+class Snapshot(Plain, tag="Snapshot"):
     """Either a ``matrix``, or a frame's ``columns``."""
 
     matrix: np.ndarray | Matrix | None

@@ -40,7 +40,7 @@ class Mixture:
         """The logarithm of the sum, for each row."""
         self.basis.check(X)
         sums = self.backend.product(self.backend.read(X), np.arange(X.shape[0]), self.pack)
-        logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), np.flatnonzero(sums < SMALLEST_SUM)
+        logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), (sums < SMALLEST_SUM).nonzero()[0]
         if len(tiny):
             for rows, terms, log_scale in self._scaled_terms(X[tiny]):
                 logs[tiny[rows]] = np.log(np.einsum("ij,j->i", terms, self.weights)) + log_scale

@@ -1,7 +1,9 @@
-"""What the monitors share: fitting, updating, the threshold and events."""
+"""The public methods of both monitors."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,29 +13,38 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from svdd.base import Estimator
-from svdd.inputs.containers import Rows, as_rows
+from svdd.inputs.containers import Rows, as_rows, shaped_like
 from svdd.inputs.header import Header
 from svdd.inputs.labels import find_groups, find_outliers, group_names
 from svdd.inputs.numbers import check_shape
 from svdd.inputs.validation import check_flag, check_number
-from svdd.monitor.columns import Columns, MissingValues
-from svdd.monitor.event_table import ScoredRows, event_frame, find_events
-from svdd.monitor.events import Event, Habits, Tracker
-from svdd.monitor.history import History
-from svdd.monitor.model import MonitorModel, Scorer
-from svdd.monitor.repeats import were_seen
-from svdd.monitor.runs import Runs, long_gap
-from svdd.monitor.threshold import Threshold
+from svdd.monitor.calibration.threshold import CERTAIN, TIE, Threshold
+from svdd.monitor.events.table import ScoredRows, event_frame, find_events
+from svdd.monitor.events.tracker import Event, Habits, Tracker
+from svdd.monitor.history.history import History
+from svdd.monitor.history.repeats import were_seen
+from svdd.monitor.model import AnyScorer, MonitorModel
+from svdd.monitor.parts.pipelines import outlier_label_of
+from svdd.monitor.scorer import Scorer
+from svdd.monitor.training import MonitorFit
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Results
-from svdd.runtime.plain import from_plain, to_plain
+from svdd.runtime.plain import from_plain, refusing_damage, to_plain
 from svdd.runtime.threads import threads
+from svdd.sphere.scoring import balanced_accuracy
+from svdd.tables.columns import Columns, MissingValues
+from svdd.tables.runs import Runs, long_gap
 from svdd.window import Windowed, has_window
 
-TIE = 1e-9  # a row that ties with the threshold, up to rounding, raises no alarm
+# A scorer's method, which takes rows and their runs.
+Method = Callable[[Rows, Runs | None], Floats]
+Finish = Callable[[Floats], np.ndarray]
 
 
-class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
+class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
+    """``groups`` separate runs, which matter to events and to the scores of a series."""
+
     false_alarm_rate: float
+    outlier_label: object
     screen: bool
     missing_values: MissingValues
     _memory: Indices  # fingerprints of some training rows
@@ -46,8 +57,8 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
         X : array-like or DataFrame of shape (n_samples, n_features)
             Rows from normal operation, in time order if they have one.
         y : array-like of shape (n_samples,), optional
-            -1, or the estimator's ``outlier_label``, marks known outliers. They have no say in the
-            scales or the threshold. In `SVDDMonitor` they also push the spheres away.
+            ``outlier_label`` marks known faults. The monitor learns to find their kind sooner, but
+            they have no say in the scales or the threshold.
         groups : array-like of shape (n_samples,), optional
             Each row's machine, batch or run. The rows of one group stay in one fold.
 
@@ -74,6 +85,97 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
             rows, per_row = self._slide(rows, **self._per_row(rows, y, groups))
             self._learn_and_remember(rows, **per_row)
         return self
+
+    def recalibrate(self, X_normal: Data | None = None, groups: Column = None) -> Self:
+        """Reset the threshold and the p-values, with no refit.
+
+        Parameters
+        ----------
+        X_normal : array-like or DataFrame of shape (n_samples, n_features), optional
+            Normal rows that the monitor was not fitted on. They are screened as in `fit`. Without
+            them, a changed ``false_alarm_rate`` is applied to the scores that the monitor has.
+        groups : array-like of shape (n_samples,), optional
+            Separates their runs.
+
+        Returns
+        -------
+        self
+        """
+        self._check_fitted()
+        with self._fitting():
+            if X_normal is None:
+                self._publish_threshold(self.calibration_scores_)
+                return self
+            rows = self._checked(X_normal)
+            is_outlier = np.zeros(rows.shape[0], bool)
+            history = History.of(rows, self._columns_of(rows), is_outlier, not self.screen)
+            if were_seen(self._memory, history.readings[history.normal]):
+                raise ValueError(
+                    "Most of these rows are training rows, which score too well to set a "
+                    "threshold. The rows must be new. To apply another rate, call recalibrate() "
+                    "with no rows."
+                )
+            self._calibrate(self._normal_scores(history, groups))
+        return self
+
+    def score_samples(self, X: Data, groups: Column = None) -> Results:
+        """Return each row's score: the lower, the more abnormal, however far out the row is.
+
+        It is about 0 for a typical row, and -1 for one in a hundred. With an ``estimator``, it is
+        the log of the row's kernel sum over that on the sphere.
+        """
+        return self._apply(self.model_.scorer.scores, X, groups)
+
+    def decision_function(self, X: Data, groups: Column = None) -> Results:
+        """Return `score_samples` less ``offset_``: negative for an alarm."""
+        return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.decisions)
+
+    def predict(self, X: Data, groups: Column = None) -> Results:
+        """Return -1 for the rows that raise an alarm, and +1 for the rest."""
+        return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.labels)
+
+    def fit_predict(self, X: Data, y: Column = None, groups: Column = None) -> Results:
+        """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
+        return self.fit(X, y, groups).predict(X, groups)
+
+    def p_values(self, X: Data, groups: Column = None) -> Results:
+        """Return conformal p-values: the share of normal rows that score as low, this one counted.
+
+        A row raises an alarm exactly when its p-value is at most ``false_alarm_rate_``.
+        """
+        return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.p_values)
+
+    def feature_contributions(self, X: Data, groups: Column = None) -> Results:
+        """Return how much of each row's abnormality a change in each column alone could remove.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            Rows in the columns that `fit` was given. A row of a series needs its past, so pass the
+            whole run, and pick rows from the result.
+        groups : array-like of shape (n_samples,), optional
+            Separates runs.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (n_samples, n_features)
+            Non-negative amounts, not shares, before any smoothing. A DataFrame if ``X`` is one.
+        """
+        return shaped_like(X, self._apply(self.model_.scorer.contributions, X, groups))
+
+    def score(
+        self, X: Data, y: Column = None, sample_weight: Column = None, groups: Column = None
+    ) -> float:
+        """Return the balanced accuracy, as `SVDD.score` does."""
+        rows, model = self._checked(X), self.model_
+
+        def reject_noisy(weights: Floats) -> Mask:
+            with threads(None):
+                scores = model.scorer.noisy_scores(rows, weights, self._scored_runs(rows, groups))
+            return scores < model.threshold.offset
+
+        labels = self.predict(rows, groups)
+        return balanced_accuracy(labels, y, sample_weight, outlier_label_of(self), reject_noisy)
 
     def events(
         self, X: Data, *, groups: Column = None, raise_after: int = 5, clear_after: int = 10
@@ -113,21 +215,17 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
 
         Each event is a named tuple, whose rows and columns are positions in ``X``.
         """
-        rows = checked_rows(self._header, X)
-        tracker = Tracker(from_plain(self._habits), raise_after, clear_after)
-        runs, columns = self._runs(rows, groups), from_plain(self._columns)
-        scores, contributions = self._explained_scores(rows, runs)
+        rows, model = self._checked(X), self.model_
+        tracker, runs = Tracker(model.habits, raise_after, clear_after), self._runs(rows, groups)
+        scores, columns = self.score_samples(rows, groups), model.columns
         if columns is None:
             readings, sources = np.empty((len(scores), 0)), np.empty(0, np.intp)
         else:
             readings, sources = columns.read(rows), columns.sources
-        scored = ScoredRows(scores, self.offset_, readings, sources, contributions)
-        return scores, find_events(scored, runs, tracker)
-
-    @property
-    def outlier_label(self) -> object:
-        """The value of ``y`` that marks outliers."""
-        return -1
+        contributions = partial(model.scorer.contributions, rows, runs)
+        with threads(None):
+            scored = ScoredRows(scores, self.offset_, readings, sources, contributions)
+            return scores, find_events(scored, runs, tracker)
 
     @property
     def sensitivity_(self) -> Floats:
@@ -143,70 +241,82 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
             yield
 
     def _per_row(self, X: Rows, y: Column, groups: Column) -> dict[str, np.ndarray]:
-        is_outlier = find_outliers(y, self.outlier_label, X.shape[0])
+        is_outlier = find_outliers(y, outlier_label_of(self), X.shape[0])
         return {"is_outlier": is_outlier, "groups": group_names(groups, X.shape[0])}
 
     def _learn_and_remember(self, X: Rows, is_outlier: Mask, groups: np.ndarray) -> None:
-        self._learn(
-            X, is_outlier, find_groups(groups if (groups != "").any() else None, len(groups))
-        )
+        numbers = find_groups(groups if (groups != "").any() else None, len(groups))
+        columns = self._learn_columns(X)
+        history = History.of(X, columns, is_outlier, trusting=not self.screen)
+        if columns is not None:
+            columns = replace(columns, missing=[*columns.missing, *history.screened.blanks])
+        fit = self._train(history, columns, numbers)
+
+        Header.of(type(self), X).publish(self)
+        values = history.values if columns is not None else np.empty((1, 0))
+        habits = Habits.learn(values, history.is_label[: values.shape[1]], long_gap(X, numbers))
+        self._scorer, self._columns, self._habits = fit.saved, to_plain(columns), to_plain(habits)
+        self._memory = history.repeats.memory()
+        self.ignored_columns_ = columns.ignored(X) if columns and fit.estimator is None else []
+        self.set_aside_, self.training_scores_ = history.screened.set_aside, fit.row_scores
+        self._calibrate(fit.normal_scores)
         self._remember(X, is_outlier=is_outlier, groups=groups)
 
-    def _learn(self, X: Rows, is_outlier: Mask, groups: Indices | None) -> None:
-        """Fit, and publish the result."""
+    def _learn_columns(self, X: Rows) -> Columns | None:
+        """Check the parameters of this kind of monitor too."""
+        refuse_sparse(X)
+        return Columns.learn(X, self.missing_values)
+
+    def _train(
+        self, history: History, columns: Columns | None, groups: Indices | None
+    ) -> MonitorFit:
+        """Fit, and publish what only this kind of monitor has."""
         raise NotImplementedError
 
-    def _explained_scores(self, X: Rows, runs: Runs) -> tuple[Floats, Callable[[Indices], Floats]]:
-        """Each row's score, and a function that gives some rows' contributions."""
+    def _apply(
+        self, method: Method, X: Data, groups: Column, finish: Finish = np.asarray
+    ) -> Results:
+        """Check ``X``, and finish what a scorer's method makes of it."""
         raise NotImplementedError
+
+    def _normal_scores(self, history: History, groups: Column) -> Floats:
+        raise NotImplementedError
+
+    def _checked(self, X: Data | Rows) -> Rows:
+        return checked_rows(self._header, X, needs_dense=isinstance(self.model_.scorer, Scorer))
 
     def _runs(self, X: Rows, groups: Column) -> Runs:
-        return Runs.of(X, find_groups(groups, X.shape[0]), from_plain(self._habits).long_gap)
+        return Runs.of(X, find_groups(groups, X.shape[0]), self.model_.habits.long_gap)
 
-    def _publish_history(
-        self, history: History, columns: Columns | None, scores: Floats, groups: Indices | None
-    ) -> None:
-        Header.of(type(self), history.X).publish(self)
-        values = history.values if columns is not None else np.empty((1, 0))
-        habits = Habits.learn(values, long_gap(history.X, groups))
-        self._columns, self._habits = to_plain(columns), to_plain(habits)
-        self._memory = history.repeats.memory()
-        self.set_aside_, self.training_scores_ = history.screened.set_aside, scores
+    def _scored_runs(self, X: Rows, groups: Column) -> Runs | None:
+        """The runs, if a score depends on them."""
+        return None
 
     def _publish_threshold(self, normal_scores: Floats) -> None:
         threshold = Threshold.holding(self.false_alarm_rate, normal_scores)
         self.calibration_scores_, self.offset_, self.false_alarm_rate_ = threshold
 
     def _calibrate(self, scores: Floats) -> None:
+        if getattr(self, "estimator_", None) is None:
+            scores = np.maximum(scores, -CERTAIN / 2)
         self._publish_threshold(scores - TIE * (1 + np.abs(scores)))
 
-    def _recalibrate(self, X: Data | None, score: Callable[[History], Floats]) -> None:
-        """``score`` gives the scores of the normal rows of a new history."""
-        self._check_fitted()
-        with self._fitting():
-            if X is None:
-                self._publish_threshold(self.calibration_scores_)
-                return
-            rows = checked_rows(self._header, X)
-            columns = self._columns_of(rows)
-            history = History.of(rows, columns, np.zeros(rows.shape[0], bool), not self.screen)
-            if were_seen(self._memory, history.readings[history.normal]):
-                raise ValueError(
-                    "Most of these rows are training rows, which score too well to set a "
-                    "threshold. The rows must be new. To apply another rate, call recalibrate() "
-                    "with no rows."
-                )
-            self._calibrate(score(history))
-
     def _check_batch(self, X: Rows) -> None:
-        from_plain(self._columns).read(X)
+        from_plain(self._columns).read(self._checked(X))
 
     def _columns_of(self, X: Rows) -> Columns | None:
-        return from_plain(self._columns)
+        return self.model_.columns
 
-    @property
-    def _threshold(self) -> Threshold:
-        return Threshold(self.calibration_scores_, self.offset_, self.false_alarm_rate_)
+    def _build_scorer(self) -> AnyScorer:
+        scorer = from_plain(self._scorer)
+        scorer.check()
+        return scorer
+
+    def _build_model(self) -> MonitorModel[AnyScorer]:
+        threshold = Threshold(self.calibration_scores_, self.offset_, self.false_alarm_rate_)
+        with refusing_damage():
+            columns, habits = from_plain([self._columns, self._habits])
+            return MonitorModel(self._build_scorer(), threshold, columns, habits)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -214,9 +324,11 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[Scorer]]):
         return tags
 
 
-def checked_rows(header: Header | None, X: Data | Rows) -> Rows:
+def checked_rows(header: Header | None, X: Data | Rows, needs_dense: bool = False) -> Rows:
     """Check the shape and the column names. The values are the scorer's to judge."""
     rows = as_rows(X)
+    if needs_dense:
+        refuse_sparse(rows)
     check_shape(rows)
     if header is not None:
         header.check(rows)

@@ -2,29 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
+from svdd.monitor.calibration.threshold import Threshold
+from svdd.monitor.events.tracker import Habits
+from svdd.monitor.parts.pipelines import PipelineScorer
+from svdd.monitor.scorer import Scorer
 from svdd.monitor.sensitivity import smallest_shifts
-from svdd.monitor.threshold import Threshold
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats
 from svdd.runtime.threads import threads
+from svdd.tables.columns import Columns
 
-
-class Probed(Protocol):
-    def shift_scales(self) -> Floats:
-        """The size of a small shift in each input column; NaN where a number makes no sense."""
-
-    def shifted_scores(self, columns: Indices, shifts: Floats) -> Floats:
-        """The score of a typical row with each of these shifts."""
-
-
-Scorer = TypeVar("Scorer", bound=Probed)
+AnyScorer = TypeVar("AnyScorer", bound=Scorer | PipelineScorer)
 
 
 @dataclass(frozen=True)
-class MonitorModel(Generic[Scorer]):
-    scorer: Scorer
+class MonitorModel(Generic[AnyScorer]):
+    scorer: AnyScorer
     threshold: Threshold
+    columns: Columns | None  # sparse rows have none
+    habits: Habits
 
     @cached_property
     def sensitivity(self) -> Floats:

@@ -6,8 +6,8 @@ from onnx import ModelProto
 from sklearn.base import BaseEstimator
 
 from svdd.inputs.containers import Rows, native, with_columns
-from svdd.monitor.cells import raw_columns
 from svdd.onnx.interface import Inputs
+from svdd.tables.cells import raw_columns
 
 N_ROWS = 64
 NUDGES = 1e-9, 1e-6, 1e-3, 1.0  # of a value's size: some of these land among the training rows

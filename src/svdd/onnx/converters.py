@@ -17,8 +17,9 @@ from svdd.classifier.estimator import SMOClassifier
 from svdd.classifier.model import PairwiseModel
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.model import MonitorModel
-from svdd.monitor.pipelines import PipelineScorer, last_step
-from svdd.monitor.whitening import Whitener, Whitening
+from svdd.monitor.parts.lenses import Whitening
+from svdd.monitor.parts.pipelines import PipelineScorer, last_step
+from svdd.monitor.whitening import Whitener
 from svdd.nystroem.estimator import NystroemSVDD
 from svdd.onnx import formulas
 from svdd.onnx.graph import Graph, Tensor

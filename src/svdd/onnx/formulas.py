@@ -7,7 +7,7 @@ from svdd.classifier.model import PairwiseModel
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.kernels import Basis, Expansion
 from svdd.kernels.logarithms import Mixture
-from svdd.monitor.whitening import Whitening
+from svdd.monitor.parts.lenses import Whitening
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
 from svdd.sphere.model import SphereModel

@@ -12,10 +12,10 @@ from sklearn.compose import ColumnTransformer
 
 from svdd.inputs.containers import Rows
 from svdd.inputs.numbers import REAL_KINDS
-from svdd.monitor.cells import Cells, raw_columns
 from svdd.monitor.estimator import SVDDMonitor
-from svdd.monitor.pipelines import split
+from svdd.monitor.parts.pipelines import split
 from svdd.runtime.arrays import dense
+from svdd.tables.cells import Cells, raw_columns
 
 TYPES = {
     "float32": data_types.FloatTensorType,

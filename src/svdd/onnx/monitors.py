@@ -1,71 +1,114 @@
 """The default monitor's score as ONNX nodes, gaps included."""
 
+from functools import singledispatch
+
 import numpy as np
 
-from svdd.monitor.columns import numeric_codes
-from svdd.monitor.gaps import FARTHEST, Filler
-from svdd.monitor.scorer import NO_READING, STEEPNESS, ViewScorer
-from svdd.monitor.views import View
-from svdd.monitor.whitening import Whitening
-from svdd.onnx.formulas import mixture_logs, whiten
+from svdd.migration.scoring import PushedView
+from svdd.monitor.parts.checks import Constants, Impossible, Ranges
+from svdd.monitor.parts.faults import KnownFaults
+from svdd.monitor.parts.imputer import Imputer
+from svdd.monitor.parts.lenses import Lens, Whitening
+from svdd.monitor.parts.model import Part
+from svdd.monitor.parts.views import View
+from svdd.monitor.scorer import Scorer
+from svdd.onnx.formulas import kernel_sums, mixture_logs, whiten
 from svdd.onnx.graph import BOOL, DOUBLE, INT64, Tensor
 from svdd.qp.kkt import TINY
+from svdd.tables.columns import numeric_codes
 
 STEPS_PER_GAP = 4  # conjugate gradients need one in exact arithmetic
 
 
-def monitor_scores(scorer: ViewScorer, x: Tensor) -> Tensor:
-    """As `ViewScorer.scores`."""
+def monitor_scores(scorer: Scorer, x: Tensor) -> Tensor:
+    """As `Scorer.scores`."""
     if len(scorer.columns.modes):
         raise ValueError(
             f"The columns at positions {scorer.columns.modes.tolist()} are modes, and only numeric "
             "columns can be exported. Encode them as numbers before fitting, or use joblib."
         )
-    x = x.columns(scorer.columns.sensors)
-    is_gap = x.then("IsNaN")
+    x, measures = x.columns(scorer.columns.sensors), []
     for code in numeric_codes(scorer.columns.missing):
-        is_gap = is_gap.then("Or", x.then("Equal", code))
-    states = scorer.limits.states
-    excesses = [
-        (low - x).at_least(x - high) / unit
-        for low, high, unit in zip(states.lows, states.highs, states.units, strict=True)
-    ]
-    excess = is_gap.where(0.0, excesses[0].then("Min", *excesses[1:]).at_least(0.0))
-    worst = 1.0 + STEEPNESS * (excess.reduce("Max") / scorer.limits.limit - 1.0)
-    if scorer.filler is not None:
-        filled = _fill(scorer.filler, x.columns(scorer.varying), is_gap.columns(scorer.varying))
-        for view in scorer.views:
-            worst = _abnormality(view, filled[view is scorer.views[-1]]).at_least(worst)
-    return 0.0 - (is_gap.cast().reduce("Min") > 0.0).where(NO_READING, worst)
+        x = x.then("Equal", code).where(np.nan, x)
+    for group in scorer.model.groups:
+        own = x.columns(group.columns)
+        own = own if group.imputer is None else _fill(group.imputer, own)
+        measures += [_measure(part, own) for part in group.parts]
+    scores = (measures[0].beside(*measures[1:]) - scorer.scale.middles) * scorer.scale.gains
+    return 0.0 - scores.reduce("Max")
 
 
-def _abnormality(view: View, x: Tensor) -> Tensor:
-    """As `View.abnormality`."""
-    normal, outliers = view.part(+1), view.part(-1)
-    assert isinstance(view.lens, Whitening)
-    assert normal is not None
-    z = whiten(view.lens, x)
-    logs = mixture_logs(normal, z)
-    if outliers is not None:
-        logs = logs - (mixture_logs(outliers, z).then("Exp") / view.level + 1.0).then("Log")
-    return (view.sigma * (0.0 - logs).at_least(0.0).then("Sqrt") - view.middle) / view.spread
+@singledispatch
+def _measure(part: Part, x: Tensor) -> Tensor:
+    """As the part's own ``measure``. A comparison with a gap is false."""
+    raise NotImplementedError
 
 
-def _fill(filler: Filler, x: Tensor, is_gap: Tensor) -> tuple[Tensor, Tensor]:
-    """As `Filler.fill`."""
-    mean, scale, gaps = filler.whitening.mean, filler.whitening.scale, is_gap.cast()
-    standard = is_gap.where(0.0, ((x - mean) / scale).clip(FARTHEST))
+@_measure.register
+def _(part: Ranges, x: Tensor) -> Tensor:
+    first, *others = (
+        ((low - x) / below).at_least((x - high) / above)
+        for low, high, below, above in zip(*part.edges, *part.units, strict=True)
+    )
+    least = first.then("Min", *others)
+    return x.then("IsNaN").where(0.0, least.at_least(0.0)).reduce("Max")
+
+
+@_measure.register
+def _(part: Constants, x: Tensor) -> Tensor:
+    low, high = ((x - c).then("Abs") - s for c, s in zip(part.values, part.slack, strict=True))
+    changes = (low < high).where(low, high)
+    return (changes > 0.0).where(1.0 + changes / (changes + part.large), 0.0).reduce("Max")
+
+
+@_measure.register
+def _(part: Impossible, x: Tensor) -> Tensor:
+    sizes = (x - part.middles).then("Abs") / part.reaches
+    is_impossible = x.then("IsNaN").cast().reduce("Min") > 0.0
+    for codes in part.codes:
+        is_impossible = is_impossible.then("Or", x.then("Equal", codes))
+    near = is_impossible.where(part.least, 0.0)
+    return (sizes > 1.0).where(sizes + (part.least - 1), near).reduce("Max")
+
+
+@_measure.register
+def _(part: View, x: Tensor) -> Tensor:
+    z = _through(part.lens, x)
+    logs = mixture_logs(part.mixture, z)
+    if isinstance(part, PushedView) and len(part.outliers):
+        logs = logs - (mixture_logs(part.pushes, z).then("Exp") + 1.0).then("Log")
+    return part.sigma * (0.0 - logs).at_least(0.0).then("Sqrt") - part.radius
+
+
+@_measure.register
+def _(part: KnownFaults, x: Tensor) -> Tensor:
+    return kernel_sums(part.expansion, _through(part.lens, x)) - part.offset
+
+
+def _through(lens: Lens, x: Tensor) -> Tensor:
+    assert isinstance(lens, Whitening)  # only a series has others
+    return whiten(lens, x)
+
+
+def _fill(imputer: Imputer, x: Tensor) -> Tensor:
+    """As `Imputer.fill`."""
+    whitening, is_gap = imputer.whitening, x.then("IsNaN")
+    mean, scale, precision, gaps = (
+        whitening.mean,
+        whitening.scale,
+        whitening.precision,
+        is_gap.cast(),
+    )
+    standard = is_gap.where(0.0, ((x - mean) / scale).clip(imputer.farthest))
     ranks = standard.beside(1.0 - gaps).in_chunks(
-        lambda chunk: (chunk @ filler.donor_terms.T).then("ArgMin", axis=1).cast(),
+        lambda chunk: (chunk @ imputer.donor_terms.T).then("ArgMin", axis=1).cast(),
         128,
         (2 * len(mean), 1),
     )
-    donors = x.graph.apply("Gather", filler.references, ranks.cast(INT64).then("Reshape", [-1]))
+    donors = x.graph.apply("Gather", imputer.references, ranks.cast(INT64).then("Reshape", [-1]))
     by_donor = is_gap.where(donors, x)
-    pulls = (by_donor - donors) @ (filler.precision / scale[:, None])
-    return by_donor, by_donor - _solve_in_gaps(
-        filler.precision, is_gap.where(pulls, 0.0), gaps
-    ) * scale
+    pulls = is_gap.where((by_donor - donors) @ (precision / scale[:, None]), 0.0)
+    return by_donor - _solve_in_gaps(precision, pulls, gaps) * scale
 
 
 def _solve_in_gaps(P: np.ndarray, sides: Tensor, gaps: Tensor) -> Tensor:

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svdd.inputs.times import parse_time
-from svdd.monitor.events import LAST, START, Event, Habits, Tracker, blame_shares, most_blamed
+from svdd.monitor.events.tracker import (
+    LAST,
+    START,
+    Event,
+    Habits,
+    Tracker,
+    blame_shares,
+    most_blamed,
+)
 from svdd.monitor.model import MonitorModel
 from svdd.runtime.arrays import Data
 from svdd.series.scorer import SeriesScorer
@@ -36,7 +44,7 @@ class Stream:
         vars(self.monitor).pop("_window", None)
         self.names = list(getattr(monitor, "feature_names_in_", range(monitor.n_features_in_)))
         self.long_gap, self.tracker = habits.long_gap, Tracker(habits, raise_after, clear_after)
-        self.past = monitor.model_.scorer.preparation.no_past()
+        self.past = monitor.model_.scorer.no_past()
         self.blame = np.zeros(len(self.names))
         self.seconds = np.nan  # of the last row that had a time
         self.times: dict[int, object] = {}  # of the rows at which spells began or were last hit
@@ -67,12 +75,13 @@ class Stream:
         )
         self.seconds = self.seconds if np.isnan(seconds) else seconds
 
-        scores, prepared = scorer.advance(values, starts, self.past)
+        prepared = scorer.prepare(values, starts, self.past)
+        scores = -scorer.advance(prepared, starts, self.past)
         alarms = scores < model.threshold.offset
         tracker.advance(values, -scores, alarms, starts)
         if alarms[0]:
             is_first = tracker.counts[START, 0] == tracker.n_rows - 1
-            self.blame = blame_shares(scorer.contributions(prepared))[0] + (
+            self.blame = blame_shares(scorer.columns.by_input(scorer.blame(prepared)))[0] + (
                 0 if is_first else self.blame
             )
         if time is not None:

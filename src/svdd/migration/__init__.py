@@ -1,0 +1,15 @@
+"""Bring models that were saved in an earlier format up to date. Only the monitors have changed."""
+
+from typing import Any
+
+from svdd.base import migrate
+from svdd.migration.format1 import from_format_1
+from svdd.migration.format2 import from_format_2
+from svdd.monitor.interface import Monitor
+
+
+@migrate.register(Monitor)
+def _migrate_monitor(monitor: object, state: dict[str, Any], version: int) -> dict[str, Any]:
+    if "offset_" not in state:  # it was never fitted
+        return state
+    return from_format_1(state) if version == 1 else from_format_2(state)

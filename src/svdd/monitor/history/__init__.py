@@ -1,0 +1,1 @@
+"""From a history to the rows that are normal, and their folds."""

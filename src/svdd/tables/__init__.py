@@ -1,0 +1,1 @@
+"""From a table as it was exported to numbers and runs. Nothing here knows of models."""
