@@ -10,6 +10,7 @@ from benchmarks import (
     earlier,
     large,
     latency,
+    logs,
     methods,
     monitors,
     quality,
@@ -34,6 +35,8 @@ SECTIONS = {
     "quality": quality.run,
     "monitors": monitors.run,
     "series": series.run,
+    "logs": logs.run,
+    "plants": logs.plants,
     "conformance": conformance.run,
 }
 

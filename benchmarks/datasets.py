@@ -16,8 +16,15 @@ sensors/batadal/           dataset03.csv, dataset04.csv and test_dataset.csv of 
                            and others)
 sensors/train_FD001.txt    NASA's C-MAPSS (Saxena and Goebel)
 sensors/AirQualityUCI.csv  UCI's Air Quality (De Vito and others)
+logs/SET/NAME.csv          sensor logs with a column label (train, normal, fault or unjudged),
+                           and perhaps time and group. The sets are asd (github.com/zhhlee/
+                           InterFusion; Li and others), msl (NASA; Hundman and others), gecco
+                           (the GECCO challenge; TH Koeln), hvac (Lawrence Berkeley National
+                           Laboratory), nab (github.com/numenta/NAB), batches (github.com/
+                           kgdunn/process-improve) and wind (a turbine's SCADA year, model-
+                           labelled: a fault is under half the rated curve in over 5 m/s)
 
-The files under sensors/ may be gzipped.
+The files under sensors/ and logs/ may be gzipped.
 """
 
 import gzip

@@ -61,7 +61,13 @@ def groups(source):
             ("SMOClassifier", {"gamma": 0.1}, *generated(300_000, 10))
         ],
         "NystroemSVDD on 3,000,000 x 10": [("NystroemSVDD", {}, generated(3 * 10**6, 10)[0], None)],
-        "SVDDMonitor on 50,000 x 20": [("SVDDMonitor", {}, generated(50_000, 20)[0], None)],
+        **{
+            f"{kind} on 300 x 3, 2,000 x 10 and 50,000 x 20": [
+                (kind, {}, generated(*shape)[0], None)
+                for shape in ((300, 3), (2000, 10), (50_000, 20))
+            ]
+            for kind in ("SVDDMonitor", "SeriesMonitor")
+        },
     }
 
 

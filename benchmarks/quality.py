@@ -29,6 +29,7 @@ def run(source):
         return
     splits = [list(source.novelty(name)) for name in NOVELTY_SETS]
     _print_means("Novelty", [_monitor_and_peers(*split) for split in splits])
+    _print_means("Labelled faults", [_with_labels(*s) for s in splits if len(s[2]) >= 100])
     _print_means("Plain spheres", [_spheres(*split) for split in splits])
     _print_support_miss([train for train, *_ in splits if len(train) >= GOAL_ROWS])
     _print_means("Unlabelled tables", [_unlabelled(*source.raw(name)) for name in NOVELTY_SETS])
@@ -65,6 +66,16 @@ def _monitor_and_peers(train, normal, anomalies):
         f"Monitor at {RATE:.0%}: false alarms": np.mean(monitor.predict(normal) == -1),
         "Monitor: training rows set aside": monitor.set_aside_.mean(),
         **{f"{name}: ROC AUC": roc_auc_score(truth, score) for name, score in scores.items()},
+    }
+
+
+def _with_labels(train, normal, anomalies):
+    """The first 50 anomalies are never tested on."""
+    test, truth = _labelled(normal, anomalies[50:])
+    monitors = {n: SVDDMonitor().fit(*_labelled(train, anomalies[:n])) for n in (0, 10, 50)}
+    return {
+        f"Monitor with {n} labels: ROC AUC": roc_auc_score(truth, monitor.score_samples(test))
+        for n, monitor in monitors.items()
     }
 
 

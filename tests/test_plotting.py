@@ -5,13 +5,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from logs import eventful, log
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import normal, two_classes
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
-from svdd.plotting import BoundaryDisplay, ContributionDisplay, ControlChartDisplay, TuningDisplay
+from svdd.plotting import (
+    BoundaryDisplay,
+    ContributionDisplay,
+    ControlChartDisplay,
+    EventDisplay,
+    TuningDisplay,
+)
 from svdd.svm import SVC, OneClassSVM
 
 matplotlib.use("Agg")
@@ -134,3 +141,30 @@ def test_control_chart_of_a_one_class_svm(ax):
     model = OneClassSVM(nu=0.1).fit(X)
     ControlChartDisplay.from_estimator(model, X + 0.1, ax=ax)
     assert len(ax.collections[0].get_offsets()) == np.sum(model.predict(X + 0.1) == -1)
+
+
+@pytest.mark.parametrize("kind", [SVDDMonitor, SeriesMonitor])
+def test_an_event_is_drawn_above_the_traces_to_blame(kind):
+    history, X = log(2000, 0).drop(columns="heat"), eventful().drop(columns="heat")
+    monitor = kind(false_alarm_rate=0.002).fit(history)
+    for place, event in monitor.events(X).iterrows():
+        display = EventDisplay.from_estimator(monitor, X, event, context=20)
+        assert [ax.get_ylabel() for ax in display.axes_] == ["abnormality", *event["columns"]]
+        name, (trace, *_) = event["columns"][0], display.traces
+        shown = X.loc[event["start"] - pd.Timedelta("20min") : event["end"] + pd.Timedelta("20min")]
+        assert_array_equal(display.axes_[1].lines[0].get_ydata(), shown[name])
+        assert_array_equal(trace.band[:, place], history[name].agg(["min", "max"]))
+    with pytest.raises(ValueError, match="no event"):
+        EventDisplay.from_estimator(monitor, X[:50])
+
+
+def test_a_long_chart_keeps_its_extremes_and_its_legend_covers_nothing():
+    X = normal(100_000, 2)
+    X[77_777] = 30
+    monitor = SVDDMonitor().fit(X[:1000])
+    ax = ControlChartDisplay.from_estimator(monitor, X).ax_
+    rows, scores = ax.lines[0].get_data()
+    assert len(rows) <= 4000
+    assert rows[scores.argmax()] == 77_777
+    ax.figure.canvas.draw()
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())

@@ -3,6 +3,7 @@ import gzip
 import json
 import pickle
 from pathlib import Path
+from unittest.mock import ANY
 
 import joblib
 import numpy as np
@@ -70,6 +71,20 @@ def pinned_monitors(version):
     return pickle.loads(models), json.loads(expected)
 
 
+def as_listed_now(version, name, events):
+    """Format 2 listed an outage twice, and opened no event during another."""
+    if (version, name) == (2, "series drifting"):
+        return [event for event in events if event[:3] != [130, 149, "alarm"]]
+    if (version, name) == (2, "modes"):
+        return [
+            [60, 101, "alarm", ANY, [0, 1]],
+            events[1],
+            [102, 128, "alarm", ANY, [1, 0]],
+            *events[2:],
+        ]
+    return events
+
+
 def assert_alike(found, expected):
     if isinstance(expected, list):
         assert len(found) == len(expected)
@@ -90,10 +105,18 @@ def test_saved_monitors_and_streams_say_all_that_they_said(version, saved_again)
     for name, expected in pinned.items():
         X = np.array(expected["X"], object)
         for what, found in results(models[name], X).items():
-            assert_alike(found, expected[what])
+            assert_alike(
+                found,
+                expected[what]
+                if what != "events"
+                else as_listed_now(version, name, expected[what]),
+            )
         if "stream" in expected:
             rest = pushed(models[f"{name} stream"], X, range(PAUSE, len(X)))
-            assert_alike(rest, expected["stream"])
+            for found, (*scored, event) in zip(rest, expected["stream"], strict=True):
+                is_outage = version == 2 and event and event[3] == 1e3
+                assert_alike(found[:3], scored)
+                assert_alike(found[3], ANY if is_outage else event)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -140,7 +163,7 @@ def test_a_damaged_monitor_says_so(version, name):
     monitor, X = models[name], np.array(pinned[name]["X"], object)
     for owner, key in arrays_in([monitor._scorer, monitor._columns, monitor._habits]):
         whole = owner[key]
-        is_positions = whole.dtype.kind == "i" and key != "patience"
+        is_positions = whole.dtype.kind == "i" and key not in ("patience", "strides")
         damages = [whole + 1000, whole - 1000] if is_positions else [whole[..., :-1]]
         for damaged in damages * (is_positions or key in COMPILED):
             owner[key] = damaged

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from logs import eventful, log
+from logs import eventful, log, slow
+from numpy.testing import assert_allclose
 from support import normal
 
 from svdd import SeriesMonitor, SVDDMonitor
@@ -50,3 +52,74 @@ def test_one_wild_reading_alarms_but_raises_no_event(series, column):
     X.iloc[100, column] = -999
     assert series.predict(X)[100] == -1
     assert series.events(X).empty
+
+
+both = pytest.mark.parametrize("kind", [SVDDMonitor, SeriesMonitor])
+
+
+def listed(monitor, X, **options):
+    """Each event's start, kind and first column. A stream must see the same."""
+    events = monitor.scores_and_events(X, **options)[1]
+    if isinstance(monitor, SeriesMonitor) and not options:
+        stream = monitor.stream()
+        rows = [row for _, row in X.iterrows()] if isinstance(X, pd.DataFrame) else X
+        seen = {(e.start, e.kind): e.columns for row in rows if (e := stream.push(row).event)}
+        assert list(seen.values()) == [event.columns for event in events]
+    return [(event.start, event.kind, event.columns[0]) for event in events]
+
+
+def strict(kind, X):
+    return kind(false_alarm_rate=0.001).fit(X)
+
+
+@both
+def test_a_sensor_that_is_read_seldom(kind):
+    X = normal(4000, 3)
+    X[np.arange(4000) % 15 > 0, 2] = np.nan
+    X[3300:3600, 2] += 8
+    assert listed(strict(kind, X[:3000]), X[3000:]) == [(300, "alarm", 2)]
+
+
+@both
+@pytest.mark.parametrize(
+    "seconds", [15 * np.arange(200), np.arange(200) // 4 * 60 + np.arange(200) % 4]
+)
+def test_short_runs(kind, seconds):
+    monitor = strict(kind, pd.DataFrame(normal(2000, 2), pd.to_datetime(np.arange(2000), unit="s")))
+    X = pd.DataFrame(normal(200, 2, 1), pd.to_datetime(seconds, unit="s"))
+    X.iloc[100:160, 1] += 12
+    assert listed(monitor, X) == [(100, "alarm", 1)]
+    assert len(listed(monitor, X, groups=np.arange(200) // 4)) == 15
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        (SVDDMonitor, 8, 100),
+        (SeriesMonitor, 8, 100),
+        (SeriesMonitor, 100, 8),
+        (SeriesMonitor, -30, 30),
+    ],
+)
+def test_a_sudden_change_during_an_alarm_opens_its_own_event(kind, first, second):
+    X = normal(700, 3, 1)
+    X[100:600, 0] += first
+    X[300:400, 2] += second
+    assert listed(strict(kind, normal(2000, 3)), X) == [(100, "alarm", 0), (300, "alarm", 2)]
+
+
+@both
+def test_noise_that_collapses_is_stuck(kind):
+    X = normal(800, 3, 1)
+    X[200:600, 1] /= 100
+    [event] = strict(kind, normal(2000, 3)).scores_and_events(X)[1]
+    assert (event.kind, event.columns) == ("stuck", [1])
+    assert_allclose(event[:2], [200, 599], atol=2)
+
+
+@both
+@pytest.mark.parametrize("length", [6, 200])
+def test_an_outage_is_one_event(kind, length):
+    X = slow(600, 1)
+    X[200 : 200 + length] = np.nan
+    assert listed(strict(kind, slow(3000, 0)), X) == [(200, "missing", 0)]

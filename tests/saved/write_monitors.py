@@ -52,6 +52,7 @@ def cases(rng):
     complete = np.nan_to_num(later[:, :5].astype(float))
     pipeline = make_pipeline(StandardScaler(), SVDD(sigma="narrow"))
     return {
+        "series cycle": (SeriesMonitor(period=40).fit(numbers[:, [0, 3]]), later[:, [0, 3]]),
         "modes": (SVDDMonitor(missing_values=-200).fit(dirty), later),
         "labelled": (SVDDMonitor().fit(numbers, y), later[:, :5]),
         "constant": (SVDDMonitor().fit(numbers[:, 4:]), later[:, 4:5]),

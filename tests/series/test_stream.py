@@ -1,9 +1,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from logs import eventful, log
 from numpy.testing import assert_allclose, assert_array_equal
+from support import normal
+
+from svdd import SeriesMonitor
 
 
 @pytest.mark.parametrize("form", ["series", "dict", "array"])
@@ -38,7 +42,6 @@ def test_a_refused_row_changes_nothing(series):
     for _, row in X[:10].iterrows():
         stream.push(row)
     for bad, cause in [
-        (X.iloc[3], "backwards"),
         (X.iloc[10].drop("flow"), "no 'flow'"),
         ([1.0, 2.0], "one row of 4"),
         ([1.0, np.inf, 0.0, 0.0], "infinity in column 'pressure'"),
@@ -46,3 +49,18 @@ def test_a_refused_row_changes_nothing(series):
         with pytest.raises(ValueError, match=cause):
             stream.push(bad)
     assert stream.push(X.iloc[10]).score == pytest.approx(series.score_samples(X)[10])
+    stream.push(X.iloc[9])
+    with pytest.raises(ValueError, match="backwards"):
+        stream.push(X.iloc[8])
+
+
+@pytest.mark.parametrize("labels", [[2, 0, 1], [1, 2, 3], ["a", "b", "c"]])
+def test_rows_are_read_by_their_labels(labels):
+    X = pd.DataFrame(normal(550, 3) * [1, 100, 1e4], columns=labels)
+    X.iloc[520:, 0] += 20
+    monitor = SeriesMonitor().fit(X[:500])
+    for rows in X[500:].to_dict("records"), [row[::-1] for _, row in X[500:].iterrows()]:
+        stream = monitor.stream()
+        readings = [stream.push(row) for row in rows]
+        assert_allclose([r.score for r in readings], monitor.score_samples(X[500:]), atol=1e-9)
+        assert readings[-1].event.columns == labels[:1]

@@ -47,7 +47,7 @@ def test_an_export_gives_the_result_of_the_clean_table(reader):
     assert_allclose(
         monitor.score_samples(new), SVDDMonitor().fit(history).score_samples(today), atol=1e-6
     )
-    assert monitor.ignored_columns_ == ["time", "row", "epoch", "spare", "broken"]
+    assert monitor.ignored_columns_ == ["time", "row", "epoch", "broken"]
     assert monitor.predict(new)[:4].tolist() == [1, -1, -1, 1]
     assert np.mean(monitor.predict(new) == -1) < 0.03
     blame = monitor.feature_contributions(new)
@@ -92,7 +92,7 @@ def test_a_file_read_with_the_wrong_separator_says_so():
         SVDDMonitor().fit(pd.read_csv(io.StringIO(text)))
 
 
-def test_the_hour_of_the_day_and_a_sorted_sensor_are_no_counters():
+def test_what_comes_round_again_and_a_sorted_sensor_are_no_counters():
     X = pd.DataFrame({"hour": np.arange(480) % 24, "sorted": np.sort(normal(480, 1)[:, 0])})
     X["cycle"], X["id"] = np.arange(480) % 60, np.random.default_rng(0).permutation(600)[:480]
-    assert SVDDMonitor(screen=False).fit(X).ignored_columns_ == ["cycle", "id"]
+    assert SVDDMonitor(screen=False).fit(X).ignored_columns_ == ["id"]

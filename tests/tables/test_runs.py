@@ -20,7 +20,7 @@ def test_nothing_reaches_across_groups_or_a_long_gap(series):
 
 
 def test_times_out_of_order_name_the_row(series):
-    X = log(300, 1).iloc[np.r_[:120, 121, 120, 122:300]]
+    X = log(300, 1).iloc[np.r_[:120, 122, 121, 120, 123:300]]
     for method in series.predict, series.events, SeriesMonitor().fit:
         with pytest.raises(ValueError, match="backwards at row 121"):
             method(X)

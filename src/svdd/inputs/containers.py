@@ -6,7 +6,12 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_dask_dataframe, is_into_dataframe, is_polars_lazyframe
+from narwhals.dependencies import (
+    is_dask_dataframe,
+    is_into_dataframe,
+    is_into_series,
+    is_polars_lazyframe,
+)
 from scipy import sparse
 
 from svdd.inputs.structure import as_csr
@@ -46,6 +51,31 @@ def as_rows(X: Data | Rows) -> Rows:
         return as_csr(X)
     frame = as_frame(X)
     return np.asarray(X) if frame is None else frame
+
+
+def as_table(X: Data | Rows) -> Data | Rows:
+    """A Series as a frame of one column, and anything else as it is."""
+    return X.to_frame() if is_into_series(X) and hasattr(X, "to_frame") else X
+
+
+def column_names(X: Rows) -> list[Any]:
+    """A frame's labels, or else the positions."""
+    return list(X.columns if isinstance(X, nw.DataFrame) else range(X.shape[1]))
+
+
+def library_of(X: Rows) -> nw.Implementation:
+    """The library in which a table about ``X`` is returned."""
+    return X.implementation if isinstance(X, nw.DataFrame) else nw.Implementation.PANDAS
+
+
+def column_values(series: nw.Series[Any]) -> np.ndarray:
+    """A column as an array, with its gaps. Times are in UTC."""
+    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
+    if isinstance(dtype, nw.Categorical | nw.Enum) and not is_pandas:  # to_numpy loses the nulls
+        return np.array(series.to_list(), object)
+    if isinstance(dtype, nw.Int128 | nw.UInt128):
+        return series.cast(nw.Float64).to_numpy()
+    return series.to_numpy()
 
 
 def as_items(X: Data, always: bool = False) -> Any:

@@ -69,7 +69,7 @@ def separator_advice(name: object, cell: object) -> str | None:
     """The mend for text that shows a file to have been read with the wrong settings."""
     text = str(cell)
     if re.fullmatch(r"\s*[-+]?[\d.]*\d,\d+\s*", text):
-        return "If its comma marks the decimals, read the file with decimal=','."
+        return "Read the file with decimal=',' or with thousands=',', whichever its comma marks."
     for mark in ";\t|,":
         if mark in text and mark in str(name):
             return f"The file seems to need sep={mark!r} when it is read."

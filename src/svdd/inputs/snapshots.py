@@ -1,5 +1,6 @@
 """Keep some of the caller's rows in a saved model, as arrays that any format can hold."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from svdd.inputs.containers import Rows
+from svdd.inputs.containers import Rows, column_values
 from svdd.inputs.numbers import is_absent
 from svdd.inputs.times import time_index
 from svdd.runtime.arrays import Indices, Matrix
@@ -25,15 +26,15 @@ class KeptColumn(Plain, tag="KeptColumn"):
 
     @classmethod
     def of(cls, series: nw.Series[Any]) -> Self:
-        dtype, values = series.dtype, np.array(series.to_numpy())
+        dtype, values = series.dtype, np.array(column_values(series))
         if values.dtype.kind not in "biufmM":
             values = np.array([_plain(cell) for cell in values.tolist()], object)
         if isinstance(dtype, nw.Categorical | nw.Enum):
-            is_pandas = series.implementation.is_pandas_like()
-            known = series.cat.get_categories() if is_pandas else series.drop_nulls().unique()
-            return cls(values, categories=[_plain(category) for category in known.to_list()])
+            known = getattr(getattr(series.to_native(), "dtype", None), "categories", None)
+            known = dict.fromkeys(values.tolist()) if known is None else known
+            return cls(values, categories=[_plain(c) for c in known if not is_absent(c)])
         if isinstance(dtype, nw.Datetime):
-            return cls(values, zone=dtype.time_zone)
+            return cls(values, zone=dtype.time_zone and _zone_name(series, dtype.time_zone))
         name = str(series.to_native().dtype) if series.implementation.is_pandas_like() else ""
         is_extension = name in ("string", "boolean") or name.startswith(("Int", "UInt", "Float"))
         return cls(values, extension=name if is_extension else None)
@@ -80,13 +81,13 @@ class Snapshot(Plain, tag="Snapshot"):
     columns: list[KeptColumn]
     names: list[str]
     library: str = "pandas"
-    times: KeptColumn | None = None  # a pandas index of times
+    times: KeptColumn | None = None  # a pandas index of times, or of row numbers
 
     @classmethod
     def of(cls, X: Rows) -> Self:
         if not isinstance(X, nw.DataFrame):
             return cls(X.copy() if sparse.issparse(X) else np.array(X), [], [])
-        columns, times = [KeptColumn.of(X.get_column(name)) for name in X.columns], time_index(X)
+        columns, times = [KeptColumn.of(X.get_column(name)) for name in X.columns], _kept_index(X)
         kept_times = None if times is None else KeptColumn.of(times)
         return cls(None, columns, list(X.columns), X.implementation.value, kept_times)
 
@@ -131,8 +132,25 @@ class Snapshot(Plain, tag="Snapshot"):
         return frame
 
 
+def _kept_index(X: nw.DataFrame[Any]) -> nw.Series[Any] | None:
+    times, index = time_index(X), nw.maybe_get_index(X)
+    if times is None and index is not None and index.dtype.kind == "i":
+        return nw.from_native(index.to_series(), series_only=True)
+    return times
+
+
+def _zone_name(times: nw.Series[Any], name: str) -> str:
+    """A name that any library reads: a place's, which dateutil has in a path, or an offset."""
+    first = times.drop_nulls()[:1].to_list()
+    if place := re.search(r"zoneinfo/([^']+)|^([A-Za-z]+/[\w/+-]+)$", name):
+        return place[1] or place[2]
+    offset = first[0].strftime("%z") if first else "+0000"
+    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
+
+
 def _plain(cell: object) -> object:
     if is_absent(cell):
         return None
+    cell = getattr(cell, "start_time", cell)  # of a period
     cell = cell.item() if isinstance(cell, np.generic) else cell
     return cell if isinstance(cell, str | int | float) else str(cell)

@@ -7,7 +7,7 @@ weighted sums, for some rows of a table.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -146,7 +146,7 @@ class DenseBackend(ProfileBackend[Floats, Panels]):
         arguments = X, read_only(rows), panels, self.profile, out
         seconds = len(rows) * (len(panels.norms) + PACKING_COST) * self.seconds_per_value
         n_bands = _round_up(len(rows), BAND) // BAND
-        spread(lambda *bands: dense_sweep.sweep_dense(*arguments, *bands), n_bands, seconds)
+        spread(partial(dense_sweep.sweep_dense, *arguments), n_bands, seconds)
 
 
 @dataclass(frozen=True)

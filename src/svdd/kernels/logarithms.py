@@ -48,6 +48,10 @@ class Mixture:
 
     def local_means(self, X: Matrix) -> Floats:
         """For each row, the mean of ``Z`` weighted by the terms of its sum."""
+        return self.logs_and_means(X)[1]
+
+    def logs_and_means(self, X: Matrix) -> tuple[Floats, Floats]:
+        """`logs` and `local_means`, from one pass."""
         self.basis.check(X)
         means, table, rows = np.empty(X.shape), self.backend.read(X), np.arange(X.shape[0])
         sums = np.empty(len(rows))
@@ -56,11 +60,13 @@ class Mixture:
             totals = self._weighted_totals(values)
             sums[some] = totals[:, -1]
             means[some] = totals[:, :-1] / np.maximum(totals[:, -1:], SMALLEST_SUM)
+        logs = np.log(np.maximum(sums, SMALLEST_SUM))
         if len(tiny := np.flatnonzero(sums < SMALLEST_SUM)):
-            for some, terms, _ in self._scaled_terms(X[tiny]):
+            for some, terms, log_scale in self._scaled_terms(X[tiny]):
                 totals = self._weighted_totals(terms)
                 means[tiny[some]] = totals[:, :-1] / totals[:, -1:]
-        return means
+                logs[tiny[some]] = np.log(totals[:, -1]) + log_scale
+        return logs, means
 
     @cached_property
     def _columns(self) -> object:

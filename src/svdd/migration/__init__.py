@@ -4,8 +4,9 @@ from typing import Any
 
 from svdd.base import migrate
 from svdd.migration.format1 import from_format_1
-from svdd.migration.format2 import from_format_2
+from svdd.migration.format2 import from_format_2, stream_from_format_2
 from svdd.monitor.interface import Monitor
+from svdd.series.stream import Stream
 
 
 @migrate.register(Monitor)
@@ -13,3 +14,8 @@ def _migrate_monitor(monitor: object, state: dict[str, Any], version: int) -> di
     if "offset_" not in state:  # it was never fitted
         return state
     return from_format_1(state) if version == 1 else from_format_2(state)
+
+
+@migrate.register(Stream)
+def _migrate_stream(stream: object, state: dict[str, Any], version: int) -> dict[str, Any]:
+    return stream_from_format_2(state)

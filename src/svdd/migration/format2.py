@@ -8,16 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from svdd.migration.scoring import DriftingScorer, FadingScorer, PushedView
+from svdd.migration.scoring import DriftingScorer, FadingScorer, PushedView, UntimedColumns
 from svdd.monitor.calibration.scale import Scale
-from svdd.monitor.events.tracker import Habits
+from svdd.monitor.events.alarms import Burst
+from svdd.monitor.events.sensors import Habits
+from svdd.monitor.events.tracker import Tracker
 from svdd.monitor.parts.checks import Impossible, Ranges
 from svdd.monitor.parts.imputer import Imputer
 from svdd.monitor.parts.lenses import Lens, Projection, Whitening
 from svdd.monitor.parts.model import Group, Model
+from svdd.monitor.summary import FIGURES, Summary
 from svdd.runtime.arrays import Floats
 from svdd.runtime.plain import KIND, refusing_damage, to_plain
-from svdd.tables.columns import Columns
+from svdd.tables.runs import ISOLATED
 
 Saved: TypeAlias = dict[str, Any]
 
@@ -27,9 +30,34 @@ def from_format_2(state: Saved) -> Saved:
         columns, scorer = _columns(state["_columns"]), state["_scorer"]
         if isinstance(scorer, dict):  # with an estimator it is a list, which has not changed
             scorer = (_rows if scorer[KIND] == "ViewScorer" else _series)(scorer)
-        habits = Habits(**_fields(state["_habits"]))
-    converted = to_plain([scorer, columns, habits])
-    return state | dict(zip(["_scorer", "_columns", "_habits"], converted, strict=True))
+        patience, n = state["_habits"]["patience"], state["n_features_in_"]
+        strides = np.ones(len(patience) // 2, np.intp)
+        habits = Habits(patience, 0.0 * strides, strides, state["_habits"]["long_gap"])
+    names = list(state.get("feature_names_in_", range(n)))
+    summary = Summary(names, "pandas", np.full((len(FIGURES), n), np.nan))
+    converted = to_plain([scorer, columns, habits, summary])
+    return state | dict(zip(["_scorer", "_columns", "_habits", "_summary"], converted, strict=True))
+
+
+def stream_from_format_2(state: Saved) -> Saved:
+    """Its tracker counted hits, quiet rows, start, last and open, and had the alarms on track 0."""
+    old, model = vars(state.pop("tracker")), state["monitor"].model_
+    settings = len(state["names"]), old["patience"][0], old["clear_after"]
+    tracker, n_rows = Tracker(model.habits, model.columns.sources, *settings), old["n_rows"]
+    tracker.n_rows, tracker.sensors.peaks = n_rows, old["peaks"][1:].copy()
+    tracker.sensors.counts = old["counts"][[0, 2, 3, 4], 1:].copy()
+    tracker.sensors.previous[0], tracker.sensors.previous[1] = old["previous"], n_rows - 1
+    (hits, _, start, last, is_open), blame = old["counts"][:, 0].tolist(), state.pop("blame")
+    if hits or is_open:
+        tracker.alarms.current = Burst(start, blame, last, old["peaks"][0], hits, bool(is_open))
+        tracker.alarms.last = last
+    del state["long_gap"]
+    return state | {
+        "tracker": tracker,
+        "clock": np.nan,
+        "n_forward": ISOLATED,
+        "begins": not n_rows,
+    }
 
 
 def _fields(saved: Saved) -> Saved:
@@ -38,8 +66,11 @@ def _fields(saved: Saved) -> Saved:
 
 def _columns(saved: Saved | None) -> Any:
     """A mode was a flag for each of its values, and one for any other."""
-    encodings = [np.eye(len(values) + 1) for values in saved["levels"]] if saved else []
-    return saved and Columns(**_fields(saved), encodings=encodings)
+    if saved is None:
+        return None
+    encodings = [np.eye(len(values) + 1) for values in saved["levels"]]
+    reasons, clocks = ["saved by an earlier release"] * saved["n_inputs"], np.empty(0, np.intp)
+    return UntimedColumns(**_fields(saved), encodings=encodings, clocks=clocks, reasons=reasons)
 
 
 def _ranges(limits: Saved) -> tuple[Group, float, float]:
@@ -79,7 +110,9 @@ def _unsmoothed(middles: Floats | list[float], gains: Floats | list[float]) -> S
 def _rows(saved: Saved) -> FadingScorer:
     ranges, middle, gain = _ranges(saved["limits"])
     n = len(ranges.columns)
-    empty_row = Impossible("impossible", np.zeros(n), np.full(n, np.inf), np.empty((0, n)), 1010.0)
+    empty_row = Impossible(
+        "impossible", np.zeros(n), np.full(n, np.inf), np.empty((0, n)), False, 1010.0
+    )
     groups = [Group(ranges.columns, [empty_row]), ranges]
     if saved["filler"] is not None:
         *levels, relations = (_view(v, Whitening(**_fields(v["lens"]))) for v in saved["views"])
@@ -118,6 +151,9 @@ def _series(saved: Saved) -> DriftingScorer:
         units,
         lags=lags,
         span=0,
+        profiles=[],
+        step=np.inf,
+        skips_empty=False,
         codes=saved["codes"],
         drifting=drift["columns"],
         steps=drift["steps"],

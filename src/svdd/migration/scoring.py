@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from svdd.inputs.containers import Rows
+from svdd.inputs.times import Times, find_times
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.calibration.scale import Scale
 from svdd.monitor.parts.views import View
@@ -16,7 +18,17 @@ from svdd.monitor.scorer import Scorer
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.jit import compiled
 from svdd.runtime.plain import check_positions
-from svdd.series.scorer import Past, SeriesScorer, ages_in_runs
+from svdd.series.scorer import Past, SeriesScorer
+from svdd.tables.columns import Columns
+from svdd.tables.runs import ages
+
+
+@dataclass(frozen=True)
+class UntimedColumns(Columns, tag="format 2 columns"):
+    """They do not say which column holds the times."""
+
+    def times(self, X: Rows) -> Times | None:
+        return find_times(X)
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class FadingScorer(Scorer, tag="format 2 scorer"):
 
 def _view_blame(scorer: Scorer, rows: Floats, gains: list[Any]) -> Floats:
     amounts = np.zeros(rows.shape)
-    for (columns, blame), gain in zip(scorer.model.blames(rows), gains, strict=True):
+    for (columns, _, blame), gain in zip(scorer.model.explain(rows), gains, strict=True):
         amounts[:, columns] += gain**2 * blame
     return amounts
 
@@ -103,14 +115,14 @@ class DriftingScorer(SeriesScorer, tag="format 2 series scorer"):
         _subtract_levels(drifting, starts, np.array(self.steps), levels)
         steady[:, self.drifting] = drifting
 
-        present, ages = steady[:, self.varying], ages_in_runs(starts, past.age)[:, None]
+        present, counts = steady[:, self.varying], ages(starts, past.age)[:, None]
         earlier = np.vstack([past.recent, np.clip(present, *self.bounds)])
         lagged = [
-            np.where(ages >= lag, earlier[self.lags - lag : len(earlier) - lag], np.nan)
+            np.where(counts >= lag, earlier[self.lags - lag : len(earlier) - lag], np.nan)
             for lag in range(1, self.lags + 1)
         ]
-        past.recent, past.age = earlier[len(values) :].copy(), int(ages[-1, 0]) + 1
-        return np.hstack([steady, present, *lagged, is_faulty, ages >= self.lags])
+        past.recent, past.age = earlier[len(values) :].copy(), int(counts[-1, 0]) + 1
+        return np.hstack([steady, present, *lagged, is_faulty, counts >= self.lags])
 
     def advance(self, rows: Floats, starts: Mask, past: Past) -> Floats:
         found = self.scale.scores(self.model.measures(rows))
@@ -118,8 +130,8 @@ class DriftingScorer(SeriesScorer, tag="format 2 series scorer"):
         scores[:, 2], scores[:, : found.shape[1] - 1] = found[:, 0], found[:, 1:]
         scores[:, :2][~self._judged(rows)] = np.nan
         _smooth(scores, starts, self.smoothing, past.smoothed.reshape(3))
-        is_faulty = rows[:, -1 - len(self.typical) : -1].any(axis=1)
-        return np.where(is_faulty, 1e3, self.smoothed_scale.scores(scores).max(axis=1))
+        is_faulty = rows[:, -1 - len(self.typical) : -1].any(axis=1, keepdims=True)
+        return np.where(is_faulty, 1e3, self.smoothed_scale.scores(scores))
 
     def blame(self, rows: Floats) -> Floats:
         n, weights = len(self.typical), self.smoothed_scale.gains

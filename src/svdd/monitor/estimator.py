@@ -1,5 +1,6 @@
 """The monitor for rows that are judged one by one."""
 
+from collections.abc import Collection
 from functools import partial
 from numbers import Integral
 
@@ -12,6 +13,9 @@ from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import DaskCollection, Rows, example_row, native
 from svdd.inputs.header import Header
 from svdd.inputs.validation import check_number
+from svdd.monitor.events.alarms import Blamed, blame_shares
+from svdd.monitor.events.table import surges
+from svdd.monitor.events.tracker import ScoredRows
 from svdd.monitor.history.history import History, Splitting
 from svdd.monitor.interface import Finish, Method, Monitor, checked_rows
 from svdd.monitor.parts.pipelines import PipelineScorer, check_template, split
@@ -20,6 +24,8 @@ from svdd.monitor.training import MonitorFit, train_default, train_given
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
 from svdd.runtime.plain import from_plain
 from svdd.tables.columns import Columns, MissingValues, missing_codes
+from svdd.tables.roles import Roles
+from svdd.tables.runs import Runs
 
 
 class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
@@ -46,13 +52,16 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
     outlier_label : object, default=-1
         The value of ``y`` that marks known faults, or None to ignore ``y``. With an ``estimator``,
         the default gives way to that estimator's own.
+    roles : dict, optional
+        Maps a column's name or position to "sensor", "mode", "time" or "ignore", in place of the
+        monitor's guess. `summary` shows the guesses.
 
     Attributes
     ----------
     set_aside_ : ndarray of bool, of shape (n_samples,)
         The training rows that the monitor did not learn from, labelled outliers apart.
     ignored_columns_ : list
-        The times, row counters and empty columns, which the default score does not watch.
+        The times, counters and other columns that the default score does not watch.
     sensitivity_ : ndarray of shape (n_features_in_,)
         The smallest shift of a typical row that raises an alarm, in each column's own units. It is
         NaN for a column that is not numeric, and is worked out on first use.
@@ -92,6 +101,7 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
         missing_values: MissingValues = None,
         window: int | None = None,
         outlier_label: object = -1,
+        roles: Roles = None,
     ) -> None:
         self.estimator = estimator
         self.false_alarm_rate = false_alarm_rate
@@ -100,18 +110,25 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
         self.missing_values = missing_values
         self.window = window
         self.outlier_label = outlier_label
+        self.roles = roles
 
-    def _learn_columns(self, X: Rows) -> Columns | None:
+    def _learn_columns(
+        self, X: Rows, groups: Indices | None, silent: Collection[int]
+    ) -> Columns | None:
         if isinstance(self.cv, Integral):
             check_number("cv", self.cv, 2, ends="[)", integer=True)
         if self.estimator is None:
-            return super()._learn_columns(X)
+            return super()._learn_columns(X, groups, silent)
         check_template(self.estimator)
-        return self._usable_columns(X)
+        return self._usable_columns(X, groups)
 
-    def _usable_columns(self, X: Rows) -> Columns | None:
+    def _usable_columns(self, X: Rows, groups: Indices | None = None) -> Columns | None:
         """Those that screening and events can read. The rest are the estimator's affair."""
-        return None if sparse.issparse(X) else Columns.learn(X, self.missing_values, strict=False)
+        return (
+            None
+            if sparse.issparse(X)
+            else Columns.learn(X, self.missing_values, self.roles, groups, strict=False)
+        )
 
     def _train(
         self, history: History, columns: Columns | None, groups: Indices | None
@@ -135,7 +152,18 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
             return native(scorer.example() if isinstance(scorer, PipelineScorer) else row)
 
         function = partial(_check_and_score, self._header, method, finish, self.estimator_ is None)
-        return map_rows(function, X, example=example)
+        return map_rows(function, self._as_table(X), example=example)
+
+    def _scored(self, X: Rows, runs: Runs) -> ScoredRows:
+        abnormality, columns = -self.score_samples(X)[runs.order], self.model_.columns
+        readings = np.empty((X.shape[0], 0)) if columns is None else columns.read(X)[runs.order]
+
+        def blame(hits: Indices) -> Blamed:
+            amounts = self._apply(self.model_.scorer.contributions, X[runs.order[hits]], None)
+            shares, is_sudden = blame_shares(amounts), surges(abnormality, -self.offset_)[hits]
+            return Blamed(shares, is_sudden, shares * is_sudden[:, None])
+
+        return ScoredRows(readings, abnormality, abnormality > -self.offset_, blame)
 
     def _normal_scores(self, history: History, groups: Column) -> Floats:
         return self.score_samples(history.X[history.normal])

@@ -1,9 +1,8 @@
 """The public methods of both monitors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,26 +12,32 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from svdd.base import Estimator
-from svdd.inputs.containers import Rows, as_rows, shaped_like
+from svdd.inputs.containers import Rows, as_rows, as_table, shaped_like
 from svdd.inputs.header import Header
 from svdd.inputs.labels import find_groups, find_outliers, group_names
 from svdd.inputs.numbers import check_shape
+from svdd.inputs.times import Times, find_times
 from svdd.inputs.validation import check_flag, check_number
 from svdd.monitor.calibration.threshold import CERTAIN, TIE, Threshold
-from svdd.monitor.events.table import ScoredRows, event_frame, find_events
-from svdd.monitor.events.tracker import Event, Habits, Tracker
+from svdd.monitor.events.sensors import Habits
+from svdd.monitor.events.table import event_frame, find_events
+from svdd.monitor.events.tracker import Event, ScoredRows, Tracker
 from svdd.monitor.history.history import History
 from svdd.monitor.history.repeats import were_seen
+from svdd.monitor.history.silence import recall, recent_readings
 from svdd.monitor.model import AnyScorer, MonitorModel
 from svdd.monitor.parts.pipelines import outlier_label_of
 from svdd.monitor.scorer import Scorer
+from svdd.monitor.summary import Summary
 from svdd.monitor.training import MonitorFit
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Results
+from svdd.runtime.messages import warn
 from svdd.runtime.plain import from_plain, refusing_damage, to_plain
 from svdd.runtime.threads import threads
 from svdd.sphere.scoring import balanced_accuracy
 from svdd.tables.columns import Columns, MissingValues
-from svdd.tables.runs import Runs, long_gap
+from svdd.tables.roles import Roles
+from svdd.tables.runs import LONG_GAP, Runs, usual_step
 from svdd.window import Windowed, has_window
 
 # A scorer's method, which takes rows and their runs.
@@ -47,6 +52,8 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
     outlier_label: object
     screen: bool
     missing_values: MissingValues
+    roles: Roles
+    _recent: Floats  # the window's last readings, in case a sensor falls silent
     _memory: Indices  # fingerprints of some training rows
 
     def fit(self, X: Data, y: Column = None, groups: Column = None) -> Self:
@@ -67,7 +74,8 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         self
         """
         with self._fitting():
-            rows = checked_rows(None, X)
+            rows = checked_rows(None, as_table(X))
+            self._recent = np.empty((0, 0))
             self._learn_and_remember(rows, **self._per_row(rows, y, groups))
         return self
 
@@ -79,7 +87,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         """
         with self._fitting():
             is_fitted = self.__sklearn_is_fitted__()
-            rows = checked_rows(self._header if is_fitted else None, X)
+            rows = checked_rows(self._header if is_fitted else None, self._as_table(X))
             if is_fitted:  # so that an error names a row of this batch
                 self._check_batch(rows)
             rows, per_row = self._slide(rows, **self._per_row(rows, y, groups))
@@ -161,7 +169,9 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         ndarray or DataFrame of shape (n_samples, n_features)
             Non-negative amounts, not shares, before any smoothing. A DataFrame if ``X`` is one.
         """
-        return shaped_like(X, self._apply(self.model_.scorer.contributions, X, groups))
+        return shaped_like(
+            self._as_table(X), self._apply(self.model_.scorer.contributions, X, groups)
+        )
 
     def score(
         self, X: Data, y: Column = None, sample_weight: Column = None, groups: Column = None
@@ -187,7 +197,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         X : array-like or DataFrame of shape (n_samples, n_features)
             Rows in time order.
         groups : array-like of shape (n_samples,), optional
-            Separates runs, as a long gap in the times does. No event reaches across two.
+            Separates runs, as a long gap in the times does. No event spans two groups.
         raise_after : int, default=5
             The number of alarms in a row that raise an event.
         clear_after : int, default=10
@@ -198,15 +208,15 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         DataFrame
             In the library of ``X``, or pandas for an array. ``start`` and ``end`` are the event's
             first and last rows, by their times, index or position. ``kind`` is "alarm", or "stuck"
-            or "missing" for a sensor that is frozen or absent far longer than it ever was in
+            or "missing" for a sensor that is still or absent far longer than it ever was in
             training. ``peak`` is the largest negative of `score_samples`, and ``columns`` lists the
             columns to blame. With ``groups``, there is also ``group``.
         """
-        rows = as_rows(X)
+        rows = as_rows(self._as_table(X))
         found = self.scores_and_events(
             rows, groups=groups, raise_after=raise_after, clear_after=clear_after
         )
-        return event_frame(found[1], rows, groups)
+        return event_frame(found[1], rows, self._times(rows), groups)
 
     def scores_and_events(
         self, X: Data | Rows, *, groups: Column = None, raise_after: int = 5, clear_after: int = 10
@@ -215,17 +225,40 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
         Each event is a named tuple, whose rows and columns are positions in ``X``.
         """
-        rows, model = self._checked(X), self.model_
-        tracker, runs = Tracker(model.habits, raise_after, clear_after), self._runs(rows, groups)
-        scores, columns = self.score_samples(rows, groups), model.columns
-        if columns is None:
-            readings, sources = np.empty((len(scores), 0)), np.empty(0, np.intp)
-        else:
-            readings, sources = columns.read(rows), columns.sources
-        contributions = partial(model.scorer.contributions, rows, runs)
+        rows = self._checked(X)
+        tracker, runs = self._tracker(raise_after, clear_after), self._runs(rows, groups)
         with threads(None):
-            scored = ScoredRows(scores, self.offset_, readings, sources, contributions)
-            return scores, find_events(scored, runs, tracker)
+            scored = self._scored(rows, runs)
+            return -runs.unsort(scored.abnormality), find_events(scored, runs, tracker)
+
+    def summary(self) -> Results:
+        """Return a frame that says what the monitor made of each column.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column, in the library of the history, or pandas for an array. ``role``
+            is "sensor", "mode", "time" or "ignore", and ``reason`` says why. ``low`` and ``high``
+            are the normal range, and ``tolerance`` is how far the level may wander from it.
+            ``period`` is that of the column's cycle, in seconds, or in rows if there are no times.
+            ``sensitivity`` is as in ``sensitivity_``. ``missing`` counts the history's gaps, and
+            ``set_aside`` its readings outside the normal range.
+        """
+        columns = self.model_.columns
+        if columns is None:
+            raise ValueError("This monitor kept no record of its columns. Fit it on dense rows.")
+        return from_plain(self._summary).frame(columns, self.sensitivity_)
+
+    def normal_bands(self, X: Data, groups: Column = None) -> Floats:
+        """Return the lowest and highest normal reading of each cell, which follow any cycle.
+
+        The shape is (2, n_samples, n_features). A column that is no sensor has NaN.
+        """
+        rows, model = self._checked(X), self.model_
+        bands = np.repeat(from_plain(self._summary).figures[:2, None], rows.shape[0], axis=1)
+        if isinstance(model.scorer, Scorer):
+            model.scorer.follow_cycles(bands, rows, self._scored_runs(rows, groups))
+        return bands
 
     @property
     def sensitivity_(self) -> Floats:
@@ -246,26 +279,39 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
     def _learn_and_remember(self, X: Rows, is_outlier: Mask, groups: np.ndarray) -> None:
         numbers = find_groups(groups if (groups != "").any() else None, len(groups))
-        columns = self._learn_columns(X)
-        history = History.of(X, columns, is_outlier, trusting=not self.screen)
+        recalled = recall(X, from_plain(vars(self).get("_columns")), vars(self).get("_recent"))
+        columns = self._learn_columns(X, numbers, recalled)
+        history = History.of(X, columns, is_outlier, not self.screen, recalled)
         if columns is not None:
             columns = replace(columns, missing=[*columns.missing, *history.screened.blanks])
         fit = self._train(history, columns, numbers)
 
         Header.of(type(self), X).publish(self)
-        values = history.values if columns is not None else np.empty((1, 0))
-        habits = Habits.learn(values, history.is_label[: values.shape[1]], long_gap(X, numbers))
-        self._scorer, self._columns, self._habits = fit.saved, to_plain(columns), to_plain(habits)
+        habits, summary = Habits.none(), None
+        if columns is not None:
+            order = Runs.of(len(groups), numbers, None).order
+            values = history.screened.values[order[(history.is_normal | history.is_skipped)[order]]]
+            long_gap = LONG_GAP * usual_step(columns.times(X), numbers)
+            habits = Habits.learn(values, history.is_label, long_gap)
+            summary = Summary.of(history, columns, fit.tolerances, fit.periods)
+        self._scorer, self._summary = fit.saved, to_plain(summary)
+        self._columns, self._habits = to_plain(columns), to_plain(habits)
+        self._recent = recent_readings(history.values if self.window else history.values[:0])
         self._memory = history.repeats.memory()
         self.ignored_columns_ = columns.ignored(X) if columns and fit.estimator is None else []
         self.set_aside_, self.training_scores_ = history.screened.set_aside, fit.row_scores
         self._calibrate(fit.normal_scores)
         self._remember(X, is_outlier=is_outlier, groups=groups)
 
-    def _learn_columns(self, X: Rows) -> Columns | None:
+    def _learn_columns(
+        self, X: Rows, groups: Indices | None, silent: Collection[int]
+    ) -> Columns | None:
         """Check the parameters of this kind of monitor too."""
         refuse_sparse(X)
-        return Columns.learn(X, self.missing_values)
+        columns = Columns.learn(X, self.missing_values, self.roles, groups, silent)
+        if message := columns.warning(X):
+            warn(message)
+        return columns
 
     def _train(
         self, history: History, columns: Columns | None, groups: Indices | None
@@ -283,10 +329,29 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         raise NotImplementedError
 
     def _checked(self, X: Data | Rows) -> Rows:
-        return checked_rows(self._header, X, needs_dense=isinstance(self.model_.scorer, Scorer))
+        return checked_rows(self._header, self._as_table(X), isinstance(self.model_.scorer, Scorer))
 
     def _runs(self, X: Rows, groups: Column) -> Runs:
-        return Runs.of(X, find_groups(groups, X.shape[0]), self.model_.habits.long_gap)
+        numbers = find_groups(groups, X.shape[0])
+        return Runs.of(X.shape[0], numbers, self._times(X), self.model_.habits.long_gap)
+
+    def _times(self, X: Rows) -> Times | None:
+        columns = self.model_.columns
+        return find_times(X) if columns is None else columns.times(X)
+
+    def _as_table(self, X: Data | Rows) -> Data | Rows:
+        """A Series is one sensor's log, unless its labels are the monitor's columns."""
+        table, names = as_table(X), vars(self).get("feature_names_in_", [])
+        is_row = table is not X and len(names) > 1 and list(getattr(X, "index", ())) == list(names)
+        return table.T.infer_objects() if is_row else table  # type: ignore[union-attr]
+
+    def _tracker(self, raise_after: int, clear_after: int) -> Tracker:
+        columns, habits = self.model_.columns, self.model_.habits
+        sources = np.empty(0, np.intp) if columns is None else columns.sources
+        return Tracker(habits, sources, self.n_features_in_, raise_after, clear_after)
+
+    def _scored(self, X: Rows, runs: Runs) -> ScoredRows:
+        raise NotImplementedError
 
     def _scored_runs(self, X: Rows, groups: Column) -> Runs | None:
         """The runs, if a score depends on them."""

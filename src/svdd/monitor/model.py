@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from svdd.monitor.calibration.threshold import Threshold
-from svdd.monitor.events.tracker import Habits
+from svdd.monitor.events.sensors import Habits
 from svdd.monitor.parts.pipelines import PipelineScorer
 from svdd.monitor.scorer import Scorer
 from svdd.monitor.sensitivity import smallest_shifts

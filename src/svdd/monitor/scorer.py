@@ -8,7 +8,7 @@ from svdd.inputs.batches import batches
 from svdd.inputs.containers import Rows
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.monitor.calibration.scale import Scale
-from svdd.monitor.events.tracker import blame_shares
+from svdd.monitor.events.alarms import blame_shares
 from svdd.monitor.parts.model import Model
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.plain import Plain
@@ -38,20 +38,23 @@ class Scorer(Plain, tag="scorer"):
         """Of the rows that the model reads."""
         return len(self.typical)
 
-    def scores(self, X: Rows, runs: Runs | None = None) -> Floats:
-        return -self.abnormality(self.columns.read(X), runs)
+    def read(self, X: Rows, runs: Runs | None) -> Floats:
+        return self.columns.read(X)
 
-    def contributions(
-        self, X: Rows, runs: Runs | None = None, rows: Indices | None = None
-    ) -> Floats:
-        """Of some ``rows``, or of all."""
-        return self.columns.by_input(self.amounts(self.columns.read(X), runs, rows))
+    def scores(self, X: Rows, runs: Runs | None = None) -> Floats:
+        return -self.abnormality(self.read(X, runs), runs)
+
+    def contributions(self, X: Rows, runs: Runs | None = None) -> Floats:
+        return self.columns.by_input(self.amounts(self.read(X, runs), runs))
 
     def noisy_scores(self, X: Rows, weights: Floats, runs: Runs | None = None) -> Floats:
         """The scores with noise of one standard deviation in each sensor."""
-        values, n_sensors = self.columns.read(X), len(self.columns.sensors)
+        values, n_sensors = self.read(X, runs), len(self.columns.sensors)
         noisy = np.concatenate(list(noisy_batches(values, weights)))
         return -self.abnormality(np.hstack([noisy[:, :n_sensors], values[:, n_sensors:]]), runs)
+
+    def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
+        """Narrow the normal bands of the columns that have a usual course, in place."""
 
     def shift_scales(self) -> Floats:
         return self.columns.for_sensors(self.deviations)
@@ -63,8 +66,7 @@ class Scorer(Plain, tag="scorer"):
         measures = [self.model.measures(values[rows]) for rows in batches(values)]
         return self.scale.scores(np.concatenate(measures)).max(axis=1)
 
-    def amounts(self, values: Floats, runs: Runs | None, rows: Indices | None) -> Floats:
-        values = values if rows is None else values[rows]
+    def amounts(self, values: Floats, runs: Runs | None) -> Floats:
         return np.concatenate([self.blame(values[some]) for some in batches(values)])
 
     def blame(self, rows: Floats) -> Floats:
@@ -72,8 +74,13 @@ class Scorer(Plain, tag="scorer"):
 
         A part shares ``(1 + its score) ** 2`` among its columns. A check that passes scores -1.
         """
-        scores, amounts = self.scale.scores(self.model.measures(rows)), np.zeros(rows.shape)
-        sizes = np.clip(1 + scores, 0.0, LARGEST_VALUE).T ** 2
-        for (columns, blame), size in zip(self.model.blames(rows), sizes, strict=True):
+        amounts, scales = (
+            np.zeros(rows.shape),
+            zip(self.scale.middles, self.scale.gains, strict=True),
+        )
+        for (columns, measure, blame), (middle, gain) in zip(
+            self.model.explain(rows), scales, strict=True
+        ):
+            size = np.clip(1 + (measure - middle) * gain, 0.0, LARGEST_VALUE) ** 2
             amounts[:, columns] += size[:, None] * blame_shares(blame)
         return amounts.reshape(len(rows), -1, len(self.typical)).sum(axis=1)

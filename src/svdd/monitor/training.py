@@ -35,6 +35,8 @@ class MonitorFit(NamedTuple):
     row_scores: Floats  # of each row of the history
     normal_scores: Floats
     estimator: BaseEstimator | None = None
+    tolerances: Floats | float = 0.0  # of each number
+    periods: Floats | float = np.nan
 
 
 class Calibrated(NamedTuple):
@@ -45,8 +47,7 @@ class Calibrated(NamedTuple):
 
 
 def calibrate(
-    train: Callable[[Indices], Model],
-    rows: Floats,
+    train: Callable[[Indices], tuple[Model, Floats]],
     starts: Mask,
     folds: Sequence[Fold],
     smoothing: float = 1.0,
@@ -54,13 +55,15 @@ def calibrate(
 ) -> Calibrated:
     """``train`` on all the rows, and scale that model by what it does when trained on each fold.
 
+    ``train`` also returns every row as its model reads it.
+
     Rank by rank, a held-out score is no better than the final model's on the same rows. So the
     history never raises more alarms than the rate allows, even where most rows score alike.
     """
-    model = train(np.arange(len(rows)))
+    model, all_rows = train(np.arange(len(starts)))
     names = [part.name for part in model.parts]
 
-    def measures(fitted: Model, some: Indices) -> Floats:
+    def measures(fitted: Model, rows: Floats, some: Indices) -> Floats:
         """A part that a fold had no columns for has nothing to say."""
         found = [fitted.measures(rows[some[part]]) for part in batches(rows[: len(some)])]
         named = dict(zip([part.name for part in fitted.parts], np.vstack(found).T, strict=True))
@@ -68,17 +71,17 @@ def calibrate(
 
     tested = np.concatenate([fold.test for fold in folds])
     order = np.argsort(tested, kind="stable")
-    held_out = np.vstack([measures(train(fold.train), fold.test) for fold in folds])[order]
+    held_out = np.vstack([measures(*train(fold.train), fold.test) for fold in folds])[order]
     gauges = [part.gauge._replace(weight=(weights or {}).get(part.name, 1)) for part in model.parts]
     tested = tested[order]
-    own = measures(model, tested)
+    own = measures(model, all_rows, tested)
     numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])[order]
     scale, abnormality = Scale.learn(held_out, own, starts[tested], numbers, gauges, smoothing)
     ranked, final = (
         np.argsort(abnormality),
-        scale.abnormality(own, starts[tested], scale.rests.copy()),
+        scale.smoothed(own, starts[tested], scale.rests.copy()),
     )
-    abnormality[ranked] = np.maximum(abnormality[ranked], np.sort(final))
+    abnormality[ranked] = np.maximum(abnormality[ranked], np.sort(final.max(axis=1)))
     return Calibrated(model, scale, tested, -abnormality)
 
 
@@ -91,8 +94,9 @@ def given_by(history: History, columns: Columns, drifting: Sequence[int] = ()) -
         )
     has_level = ~columns.is_label & ~np.isin(np.arange(len(spans)), drifting)
     faults = history.screened.values[history.is_outlier]
-    faults = faults[~np.isnan(faults).all(axis=1)]
-    return Given(columns.is_label, has_level, history.screened.codes, faults)
+    return Given(
+        columns.is_label, has_level, history.screened.codes, faults, history.screened.may_be_empty
+    )
 
 
 def with_typical_row(scorer: AnyScorer, values: Floats) -> AnyScorer:
@@ -111,13 +115,11 @@ def with_typical_row(scorer: AnyScorer, values: Floats) -> AnyScorer:
 def train_default(history: History, columns: Columns, folds: Sequence[Fold]) -> MonitorFit:
     values, given = history.values, given_by(history, columns)
 
-    def train(rows: Indices) -> Model:
-        own = values[rows]
-        return Model(
-            level_groups(own, States.of(own), given, np.zeros(own.shape[1]), with_spans=True)
-        )
+    def train(rows: Indices) -> tuple[Model, Floats]:
+        own, no_wander = values[rows], np.zeros(values.shape[1])
+        return Model(level_groups(own, States.of(own), given, no_wander, with_spans=True)), values
 
-    fit = calibrate(train, values, np.ones(len(values), bool), folds)
+    fit = calibrate(train, np.ones(len(values), bool), folds)
     scorer = with_typical_row(Scorer(columns, fit.model, fit.scale, values[0], values[0]), values)
     row_scores = np.full(len(history.is_outlier), np.nan)
     row_scores[history.normal[fit.tested]] = fit.scores

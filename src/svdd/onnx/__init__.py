@@ -18,7 +18,7 @@ except ImportError as error:
     ) from error
 
 from svdd.onnx.converters import refuse_unexportable, register
-from svdd.onnx.interface import Inputs, round_for_zipmap
+from svdd.onnx.interface import Inputs, round_for_zipmap, with_room_for_gaps
 
 __all__ = ["to_onnx"]
 
@@ -52,7 +52,7 @@ def to_onnx(
         Its ``SerializeToString()`` is what a runtime loads.
     """
     refuse_unexportable(model)
-    sample = as_rows(X_sample)[:N_ROWS]
+    sample = with_room_for_gaps(as_rows(X_sample))[:N_ROWS]
     sample = dense(sample[:1]) if sparse.issparse(sample) else sample
     getattr(model, "predict" if hasattr(model, "predict") else "transform")(native(sample))
     inputs = Inputs.of(model, sample)

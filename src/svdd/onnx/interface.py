@@ -114,6 +114,15 @@ class Inputs(NamedTuple):
         graph.input.extend(inputs)
 
 
+def with_room_for_gaps(X: Rows) -> Rows:
+    """Whole numbers with a gap in any row become floats, since only those can hold one."""
+    if not isinstance(X, nw.DataFrame):
+        return X
+    whole = (X.get_column(name) for name, dtype in X.schema.items() if dtype.is_integer())
+    gapped = [column.cast(nw.Float64) for column in whole if column.null_count()]
+    return X.with_columns(gapped) if gapped else X
+
+
 def first_step(model: BaseEstimator) -> BaseEstimator:
     steps, last = split(model)
     if not steps and isinstance(last, SVDDMonitor) and last.estimator_ is not None:

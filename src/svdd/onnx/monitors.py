@@ -5,7 +5,7 @@ from functools import singledispatch
 import numpy as np
 
 from svdd.migration.scoring import PushedView
-from svdd.monitor.parts.checks import Constants, Impossible, Ranges
+from svdd.monitor.parts.checks import Constants, Impossible, Modes, Ranges
 from svdd.monitor.parts.faults import KnownFaults
 from svdd.monitor.parts.imputer import Imputer
 from svdd.monitor.parts.lenses import Lens, Whitening
@@ -22,12 +22,12 @@ STEPS_PER_GAP = 4  # conjugate gradients need one in exact arithmetic
 
 def monitor_scores(scorer: Scorer, x: Tensor) -> Tensor:
     """As `Scorer.scores`."""
-    if len(scorer.columns.modes):
+    if any(scorer.columns.levels):
         raise ValueError(
             f"The columns at positions {scorer.columns.modes.tolist()} are modes, and only numeric "
             "columns can be exported. Encode them as numbers before fitting, or use joblib."
         )
-    x, measures = x.columns(scorer.columns.sensors), []
+    x, measures = x.columns(scorer.columns.sources), []
     for code in numeric_codes(scorer.columns.missing):
         x = x.then("Equal", code).where(np.nan, x)
     for group in scorer.model.groups:
@@ -62,9 +62,15 @@ def _(part: Constants, x: Tensor) -> Tensor:
 
 
 @_measure.register
+def _(part: Modes, x: Tensor) -> Tensor:
+    """Only columns that were always empty come here."""
+    return 1.0 - x.then("IsNaN").cast().reduce("Min")
+
+
+@_measure.register
 def _(part: Impossible, x: Tensor) -> Tensor:
     sizes = (x - part.middles).then("Abs") / part.reaches
-    is_impossible = x.then("IsNaN").cast().reduce("Min") > 0.0
+    is_impossible = x.then("IsNaN").cast().reduce("Min") > float(part.may_be_empty)
     for codes in part.codes:
         is_impossible = is_impossible.then("Or", x.then("Equal", codes))
     near = is_impossible.where(part.least, 0.0)

@@ -1,21 +1,25 @@
 """The monitor for rows that come in time order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from svdd.inputs.containers import Rows
 from svdd.inputs.validation import check_number
+from svdd.monitor.events.tracker import ScoredRows
 from svdd.monitor.history.history import History
 from svdd.monitor.interface import Finish, Method, Monitor
 from svdd.monitor.training import MonitorFit
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
+from svdd.runtime.plain import from_plain
 from svdd.runtime.threads import threads
+from svdd.series.cycles import Period
 from svdd.series.scorer import SeriesScorer
 from svdd.series.stream import Stream
 from svdd.series.training import SeriesParameters, train_series
 from svdd.tables.columns import Columns, MissingValues
-from svdd.tables.runs import Runs, long_gap
+from svdd.tables.roles import Roles
+from svdd.tables.runs import LONG_GAP, Runs, usual_step
 
 MAX_LAGS = 100
 
@@ -39,6 +43,10 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         "auto" gives each column's level a tolerance in proportion to its wander in the history. A
         list of names or positions judges those columns by their recent level alone, and gives the
         others no tolerance. None gives no column any.
+    period : "auto", duration, int or None, default="auto"
+        A column that repeats with this period is judged against its usual course over it. "auto"
+        tries a day and a week, if there are times. A duration is a timedelta or text such as "8h",
+        and an int is a number of rows.
     window : int, optional
         Keep this many of the last training rows, and offer `partial_fit`.
     screen : bool, default=True
@@ -47,6 +55,9 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         Codes that mean missing, beside NaN and empty cells.
     outlier_label : object, default=-1
         The value of ``y`` that marks known faults, or None to ignore ``y``.
+    roles : dict, optional
+        Maps a column's name or position to "sensor", "mode", "time" or "ignore", in place of the
+        monitor's guess. `summary` shows the guesses.
 
     Attributes
     ----------
@@ -78,45 +89,50 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         lags: int = 2,
         smoothing: float = 0.2,
         drift: str | Sequence[str | int] | None = "auto",
+        period: Period = "auto",
         window: int | None = None,
         screen: bool = True,
         missing_values: MissingValues = None,
         outlier_label: object = -1,
+        roles: Roles = None,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.lags = lags
         self.smoothing = smoothing
         self.drift = drift
+        self.period = period
         self.window = window
         self.screen = screen
         self.missing_values = missing_values
         self.outlier_label = outlier_label
+        self.roles = roles
 
     def stream(self, *, raise_after: int = 5, clear_after: int = 10) -> Stream:
         """Return an object that holds the past of one run, and scores its rows as they come.
 
         Row by row, its ``push`` gives what the batch methods give. `events` has the same arguments.
         """
-        return Stream(self, self.model_.habits, raise_after, clear_after)
+        tracker = self._tracker(raise_after, clear_after)
+        return Stream(self, from_plain(self._summary).names, tracker)
 
-    def _learn_columns(self, X: Rows) -> Columns | None:
+    def _learn_columns(
+        self, X: Rows, groups: Indices | None, silent: Collection[int]
+    ) -> Columns | None:
         check_number("lags", self.lags, 0, MAX_LAGS, "[]", integer=True)
         check_number("smoothing", self.smoothing, 0, 1, "(]")
         if X.shape[0] < self.lags + 2:
             raise ValueError(f"lags={self.lags} needs more rows than n_samples={X.shape[0]}.")
-        return super()._learn_columns(X)
+        return super()._learn_columns(X, groups, silent)
 
     def _train(
         self, history: History, columns: Columns | None, groups: Indices | None
     ) -> MonitorFit:
         assert columns is not None
         X, drifting = history.X, self._drifting(history.X, columns)
-        parameters = SeriesParameters(int(self.lags), float(self.smoothing), drifting)
-        runs = Runs.of(X, groups, long_gap(X, groups))
-        fit, wander = train_series(history, columns, runs, groups, parameters)
-        drifts = (
-            np.flatnonzero(wander.drifts) if drifting is None else np.unique(drifting).astype(int)
-        )
+        parameters = SeriesParameters(int(self.lags), float(self.smoothing), drifting, self.period)
+        times = columns.times(X)
+        runs = Runs.of(X.shape[0], groups, times, LONG_GAP * usual_step(times, groups))
+        fit, drifts = train_series(history, columns, runs, groups, parameters)
         self.drifting_columns_ = columns.labels(X, columns.sources[drifts])
         return fit
 
@@ -130,10 +146,14 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     def _scored_runs(self, X: Rows, groups: Column) -> Runs:
         return self._runs(X, groups)
 
+    def _scored(self, X: Rows, runs: Runs) -> ScoredRows:
+        return self.model_.scorer.scored(X, runs, -self.offset_)
+
     def _normal_scores(self, history: History, groups: Column) -> Floats:
-        kept = self._runs(history.X, groups).keeping(history.normal)
-        runs = Runs(np.arange(len(kept.order)), kept.starts)
-        return -self.model_.scorer.abnormality(history.screened.values[kept.order], runs)
+        scorer, runs = self.model_.scorer, self._runs(history.X, groups)
+        values = np.where(np.isnan(history.screened.values), np.nan, scorer.read(history.X, runs))
+        kept = runs.among(history.is_normal, history.is_skipped)
+        return -scorer.abnormality(values, kept)[kept.order]
 
     def _drifting(self, X: Rows, columns: Columns) -> list[int] | None:
         if isinstance(self.drift, str):

@@ -1,47 +1,38 @@
 """What each input column is, and how rows become numbers.
 
 A *sensor* gives one number. A *mode* gives a *label*, which is its value's position among those
-that it had in training, and then that position's binary digits. Times, counters and empty columns
-give nothing. A missing cell is NaN.
+that it had in training, and then that position's binary digits. Times and ignored columns give
+nothing. A missing cell is NaN.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from svdd.inputs.containers import Rows
-from svdd.inputs.numbers import (
-    LARGEST_VALUE,
-    REAL_KINDS,
-    CellError,
-    describe,
-    refuse_number,
-    separator_advice,
-)
+from svdd.inputs.containers import Rows, column_names
+from svdd.inputs.numbers import LARGEST_VALUE, REAL_KINDS, CellError, describe, refuse_number
+from svdd.inputs.times import Times, find_times
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain, check_positions
-from svdd.tables.cells import Cells, entry, is_time, raw_columns
-
-MAX_MODES = 100
-MANY_NUMBERS = 20  # a column with this many different numbers is numeric, however many words it has
-MIN_COUNTER_VALUES = 32  # more than the hours of a day or the days of a month, which may matter
-EPOCH_2001 = 1e9  # seconds; later times, in any finer unit too, are larger
-# A column that holds only these was out of order throughout, so it is empty and not a mode.
-STATUS_WORDS = {
-    "bad",
-    "bad input",
-    "i/o timeout",
-    "no data",
-    "error",
-    "null",
-    "none",
-    "n/a",
-    "#n/a",
-}
+from svdd.tables.cells import Cells, Entry, entry, number, raw_columns
+from svdd.tables.layout import check_layout
+from svdd.tables.roles import (
+    GIVEN,
+    IGNORE,
+    MODE,
+    NOTHING,
+    SENSOR,
+    TIME,
+    Column,
+    Role,
+    Roles,
+    resolve,
+)
 
 MissingValues = float | str | Iterable[float | str] | None
 
@@ -52,41 +43,75 @@ class Columns(Plain, tag="columns"):
     sensors: Indices
     flags: Indices  # the sensors that are booleans
     modes: Indices
-    levels: list[list[float | str]]  # each mode's values
+    levels: list[list[Entry]]  # each mode's values
     encodings: list[Floats]  # each mode's numbers: a row for each value, and one for any other
-    missing: list[float | str]  # the codes that mean missing
+    missing: list[Entry]  # the codes that mean missing
+    clocks: Indices  # the columns of times
+    reasons: list[str]  # for each column's role
 
     def __post_init__(self) -> None:
-        for positions in self.sensors, self.flags, self.modes:
+        for positions in self.sensors, self.flags, self.modes, self.clocks:
             check_positions(positions, self.n_inputs)
 
     @classmethod
-    def learn(cls, X: Rows, missing_values: MissingValues, strict: bool = True) -> Self:
-        """Sort the columns of ``X``. Unless ``strict``, an unusable one is passed over."""
-        missing, names = missing_codes(missing_values), _names(X)
+    def learn(
+        cls,
+        X: Rows,
+        missing_values: MissingValues,
+        roles: Roles = None,
+        groups: Indices | None = None,
+        silent_sensors: Collection[int] = (),
+        strict: bool = True,
+    ) -> Self:
+        """Give each column its role. Unless ``strict``, an unusable one is passed over."""
+        missing, names, found = missing_codes(missing_values), column_names(X), []
+        given = resolve(roles, names)
+        if strict:
+            check_layout(X)
         dtypes = list(X.schema.values()) if isinstance(X, nw.DataFrame) else [None] * X.shape[1]
-        sensors, flags, modes, levels = [], [], [], []
-        for position, column in enumerate(raw_columns(X, range(X.shape[1]))):
-            if column.dtype.kind in "mM":
-                continue
-            try:
-                is_labelled = isinstance(dtypes[position], nw.Categorical | nw.Enum)
-                found = _sort_column(column, is_labelled, missing, describe(position, names))
-            except (CellError, TypeError):
-                if strict:
-                    raise
-                continue
-            if isinstance(found, list):
-                modes.append(position)
-                levels.append(found)
-            elif found:
-                sensors.append(position)
-                flags += [position] * (column.dtype == bool or dtypes[position] == nw.Boolean)
-        if strict and not sensors and not modes:
-            raise ValueError("X has no readings: each column is empty, a time or a row counter.")
-        positions = (np.array(some, np.intp) for some in (sensors, flags, modes))
+        for i, raw in enumerate(raw_columns(X, range(X.shape[1]))):
+            is_categorical = isinstance(dtypes[i], nw.Categorical | nw.Enum)
+            column = Column(raw, describe(i, names), missing, is_categorical, groups)
+            role = Role(IGNORE, "neither numbers nor a few modes")
+            with suppress(*[] if strict else [CellError, TypeError]):
+                if i in given:
+                    role = column.given(given[i])
+                else:
+                    role = Role(SENSOR, "it was one") if i in silent_sensors else column.guess()
+            found.append(role)
+        sensors, modes, clocks = (
+            np.flatnonzero([role.name == name for role in found]) for name in (SENSOR, MODE, TIME)
+        )
+        levels = [list(found[i].levels) for i in modes]
+        if strict and not (len(sensors) or any(levels)):
+            causes = "; ".join(f"{n!r}: {r.reason}" for n, r in zip(names[:5], found, strict=False))
+            raise ValueError(f"X has no readings to watch ({causes}). Use roles to correct that.")
+        flags, reasons = np.flatnonzero([r.is_boolean for r in found]), [r.reason for r in found]
         encodings = [_encoding(len(values)) for values in levels]
-        return cls(X.shape[1], *positions, levels, encodings, missing)  # type: ignore[call-arg, arg-type]
+        return cls(X.shape[1], sensors, flags, modes, levels, encodings, missing, clocks, reasons)
+
+    @property
+    def roles(self) -> list[str]:
+        roles = np.full(self.n_inputs, IGNORE, object)
+        roles[self.sensors], roles[self.modes], roles[self.clocks] = SENSOR, MODE, TIME
+        return roles.tolist()
+
+    @cached_property
+    def given_clocks(self) -> list[int]:
+        """Those that ``roles`` names, which come before a frame's index."""
+        return [i for i in self.clocks.tolist() if self.reasons[i] == GIVEN]
+
+    def times(self, X: Rows) -> Times | None:
+        return find_times(X, self.given_clocks or self.clocks.tolist(), not self.given_clocks)
+
+    def warning(self, X: Rows) -> str | None:
+        """It names the columns that are left unwatched by a guess, other than times."""
+        columns = zip(column_names(X), self.roles, self.reasons, strict=True)
+        named = [
+            f"{name!r} ({why})" for name, role, why in columns if role == IGNORE and why != GIVEN
+        ]
+        mend = "Use roles to watch a column all the same, or to confirm that it is ignored."
+        return f"These columns are not watched: {'; '.join(named)}. {mend}" if named else None
 
     @cached_property
     def sources(self) -> Indices:
@@ -100,26 +125,30 @@ class Columns(Plain, tag="columns"):
         return np.isin(self.sources, self.modes) & (np.diff(self.sources, prepend=-1) != 0)
 
     @cached_property
-    def watched(self) -> list[int]:
-        return np.unique(self.sources).tolist()
+    def required(self) -> list[int]:
+        """The watched columns, less those that were always empty."""
+        return sorted([*self.sensors.tolist(), *self.modes[list(map(bool, self.levels))].tolist()])
 
-    def ignored(self, X: Rows) -> list[str] | list[int]:
+    def ignored(self, X: Rows) -> list[Any]:
         return self.labels(X, np.setdiff1d(np.arange(self.n_inputs), self.sources))
 
-    def labels(self, X: Rows, positions: Indices) -> list[str] | list[int]:
+    def labels(self, X: Rows, positions: Indices) -> list[Any]:
         """The names of these columns if ``X`` has names, and otherwise the positions."""
-        names = _names(X)
-        return positions.tolist() if names is None else [names[i] for i in positions]
+        names = column_names(X)
+        return [names[i] for i in positions]
 
     def read(self, X: Rows, names: Sequence[object] | None = None) -> Floats:
         """The rows as numbers. Errors use ``names`` if ``X`` has none."""
-        parts = [self._read_sensors(X, _names(X) or names)]
-        modes = raw_columns(X, self.modes.tolist())
-        for column, values, encoding in zip(modes, self.levels, self.encodings, strict=True):
-            cells, places = Cells.of(column), {value: i for i, value in enumerate(values)}
-            numbers = encoding[[places.get(value, -1) for value in cells.entries]]
-            numbers[[value != value or value in self.missing for value in cells.entries]] = np.nan
-            parts.append(numbers[cells.positions])
+        names = X.columns if isinstance(X, nw.DataFrame) else names
+        parts, modes = [self._read_sensors(X, names)], self.modes.tolist()
+        for i, raw, levels, encoding in zip(
+            modes, raw_columns(X, modes), self.levels, self.encodings, strict=True
+        ):
+            # In a column that was always empty, a word for nothing is no news.
+            missing = self.missing if levels else [*self.missing, *NOTHING]
+            labels = Cells.of(raw, missing, describe(i, names)).labels(levels)[:, None]
+            numbers = encoding[np.fmax(labels[:, 0], 0).astype(np.intp)]
+            parts.append(np.where(labels == labels, numbers, np.nan))
         return np.hstack(parts) if self.levels else parts[0]
 
     def by_input(self, amounts: Floats) -> Floats:
@@ -148,7 +177,8 @@ class Columns(Plain, tag="columns"):
         table = X if len(positions) == self.n_inputs else X[:, positions]
         if isinstance(table, nw.DataFrame) and positions:
             is_numeric = table.implementation.is_pandas_like() or all(
-                dtype.is_integer() or dtype.is_float() for dtype in table.schema.values()
+                (dtype.is_integer() and dtype != nw.Int128) or dtype.is_float()
+                for dtype in table.schema.values()
             )
             table = table.to_numpy() if is_numeric else table
         if isinstance(table, np.ndarray) and table.dtype.kind in REAL_KINDS:
@@ -156,7 +186,7 @@ class Columns(Plain, tag="columns"):
         else:
             values = np.empty((X.shape[0], len(positions)))
             for i, column in enumerate(raw_columns(X, positions)):
-                values[:, i] = _numbers(column, describe(positions[i], names))
+                values[:, i] = readings(column, self.missing, describe(positions[i], names))
         if self.missing:
             values[is_code(values, self.missing)] = np.nan
         if (is_huge := np.abs(values) > LARGEST_VALUE).any():
@@ -167,7 +197,7 @@ class Columns(Plain, tag="columns"):
 
 def _encoding(n_values: int) -> Floats:
     labels = np.arange(n_values + 1)[:, None]
-    digits = labels % n_values >> np.arange((n_values - 1).bit_length()) & 1
+    digits = labels % max(n_values, 1) >> np.arange(max(n_values - 1, 0).bit_length()) & 1
     return np.hstack([labels, digits], dtype=np.float64)
 
 
@@ -188,92 +218,14 @@ def missing_codes(missing_values: MissingValues) -> list[float | str]:
     codes = [code for part in given for code in (part if isinstance(part, set) else [part])]
     if not all(isinstance(code, str | int | float | np.number | None) for code in codes):
         raise ValueError(f"missing_values must be numbers or words, but got {missing_values!r}.")
-    return [code for code in map(entry, codes) if code == code]
+    entries = [code for code in map(entry, codes) if code == code]
+    return [number(code) if number(code) == number(code) else code for code in entries]
 
 
-def _names(X: Rows) -> list[str] | None:
-    return X.columns if isinstance(X, nw.DataFrame) else None
-
-
-def _cells(column: np.ndarray, where: str) -> Cells:
-    """The cells, unless they show that the file was read with the wrong settings."""
-    try:
-        cells = Cells.of(column)
-    except TypeError as error:
-        raise TypeError(f"In {where} of X: {error}. Drop the column.") from None
-    for word in cells.words:
-        if advice := separator_advice(where, word):
-            raise CellError(f"X holds the text {word!r} in {where}", cells.first_row(word), advice)
-    return cells
-
-
-def _numbers(column: np.ndarray, where: str) -> Floats:
-    """A sensor's readings. A status word is a missing cell."""
+def readings(column: np.ndarray, missing: list[Entry], where: str) -> Floats:
+    """A sensor's numbers."""
     if column.dtype.kind in REAL_KINDS:
         return column.astype(np.float64)
     if column.dtype.kind in "mM" and not np.isnat(column).all():
         raise CellError(f"X holds times in {where}", 0, "It held numbers in training.")
-    cells = _cells(column, where)
-    for word in cells.words:
-        if _starts_like_number(word):  # to take it as missing would leave the monitor blind
-            mend = "Make it a plain number, or an empty cell."
-            raise CellError(f"X holds {word!r} in numeric {where}", cells.first_row(word), mend)
-    return cells.numbers()
-
-
-def _sort_column(
-    column: np.ndarray, is_labelled: bool, missing: list[float | str], where: str
-) -> bool | list[float | str]:
-    """A mode's values, or else whether the column is a sensor."""
-    if is_labelled or column.dtype.kind not in REAL_KINDS:
-        cells = _cells(column, where)
-        values = [value for value in cells.entries if value == value and value not in missing]
-        words = [value for value in values if isinstance(value, str)]
-        if is_time(words):
-            return False
-        has_few = 0 < len(values) <= min(MAX_MODES, max(len(column) // 2, 2))
-        is_numeric = _is_numeric(cells, values, words)
-        if has_few and (is_labelled or not is_numeric):
-            return values
-        if not is_numeric:
-            raise CellError(
-                f"X has {len(words)} different texts in {where}, such as {words[0]!r}",
-                cells.first_row(words[0]),
-                "They are neither numbers nor a few modes. Drop the column, or convert it.",
-            )
-    numbers = _numbers(column, where)
-    readings = numbers[~np.isnan(numbers) & ~is_code(numbers, missing)]
-    if (np.abs(readings) > LARGEST_VALUE).any():
-        row = int(np.argmax(np.abs(numbers) > LARGEST_VALUE))
-        refuse_number(numbers[row], row, where)
-    return len(readings) > 0 and not _is_counter(readings)
-
-
-def _is_numeric(cells: Cells, values: list[float | str], words: list[str]) -> bool:
-    """Whether a column's words are lapses in a series of numbers, and not its content."""
-    n_numeric = len(values) - len(words) + sum(map(_starts_like_number, words))
-    if n_numeric >= MANY_NUMBERS or all(word.lower() in STATUS_WORDS for word in words):
-        return True
-    is_word = np.array([isinstance(value, str) for value in cells.entries])[cells.positions]
-    return bool(np.sum(~np.isnan(cells.numbers())) > is_word.sum())
-
-
-def _starts_like_number(word: str) -> bool:
-    return word.lstrip("+-<>~$€£ ")[:1].isdigit()
-
-
-def _is_counter(values: Floats) -> bool:
-    """Whether a column numbers or times the rows: in order, with restarts, or shuffled."""
-    distinct = np.unique(values)
-    if len(distinct) < MIN_COUNTER_VALUES:
-        return False
-    steps = np.diff(values)
-    if distinct[0] >= EPOCH_2001 and ((steps >= 0).all() or (steps <= 0).all()):
-        return True
-    is_shuffled = len(distinct) == len(values) and _share_of_even_steps(np.diff(distinct)) > 0.7
-    return is_shuffled or _share_of_even_steps(steps) > 0.8
-
-
-def _share_of_even_steps(steps: Floats) -> float:
-    usual = np.median(steps)
-    return float(np.mean(np.abs(steps - usual) < 1e-4 * abs(usual)))
+    return Cells.of(column, missing, where).readings(where)

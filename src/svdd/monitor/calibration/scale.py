@@ -19,7 +19,7 @@ UNUSUAL = 0.01
 MOST_INHERITED = 3.0  # of a row's abnormality, so that one wild row raises no event
 # A measure that moved between the folds of a history will move further. Its margin is this many
 # times the folds' share of its variance.
-MARGIN = 2.0
+MARGIN = 2.5
 
 
 class Gauge(NamedTuple):
@@ -82,12 +82,12 @@ class Scale(Plain, tag="scale"):
         gains /= np.where(is_sphere, margins, 1.0)
         return cls(paces, rests, settings[2], middles, gains), scores.max(axis=1)
 
-    def abnormality(self, measures: Floats, starts: Mask, averages: Floats) -> Floats:
-        """``averages`` are the EWMAs so far. They move on, and ``measures`` are overwritten."""
+    def smoothed(self, measures: Floats, starts: Mask, averages: Floats) -> Floats:
+        """The scores. ``averages``, the EWMAs so far, move on. ``measures`` are overwritten."""
         if not measures.shape[1:] == averages.shape == self.paces.shape:
             raise ValueError("The model is damaged: its scale does not match its parts.")
         _smooth(measures, starts, self._settings, averages)
-        return self.scores(measures).max(axis=1)
+        return self.scores(measures)
 
     def scores(self, measures: Floats) -> Floats:
         return (measures - self.middles) * self.gains

@@ -73,7 +73,7 @@ def _end_of_tail(distances: Floats) -> float:
 
 
 def _recur(Z: Floats, is_far: Mask, reach: Floats) -> Mask:
-    """Which far rows have others within ``reach``, in three episodes that begin in different stretches."""
+    """Which far rows have company within ``reach`` in three episodes, each of its own stretch."""
     rows = np.flatnonzero(is_far)
     beginnings = np.maximum.accumulate(np.where(np.diff(rows, prepend=-len(Z)) > PAUSE, rows, 0))
     episodes = beginnings // (OWN_STRETCH * len(Z))

@@ -1,6 +1,6 @@
 """A history, read, screened and cut into folds: what every monitor learns from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -21,7 +21,7 @@ from svdd.monitor.history.folds import (
     share_regimes,
 )
 from svdd.monitor.history.repeats import Repeats
-from svdd.monitor.history.screening import Screened, screen
+from svdd.monitor.history.screening import NO_READING, Screened, screen
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense
 from svdd.runtime.messages import warn
 from svdd.tables.columns import Columns
@@ -38,34 +38,97 @@ class History:
     is_label: Mask  # of the screened numbers
     is_outlier: Mask
     screened: Screened
+    n_missing: Indices  # of each screened number
 
     @classmethod
-    def of(cls, X: Rows, columns: Columns | None, is_outlier: Mask, trusting: bool) -> Self:
-        """Screen the rows, and warn of any that are set aside. Sparse rows have no ``columns``."""
-        readings = as_matrix(X) if columns is None else columns.read(X)
-        values = readings
+    def of(
+        cls,
+        X: Rows,
+        columns: Columns | None,
+        is_outlier: Mask,
+        trusting: bool,
+        recalled: Mapping[int, Floats] | None = None,
+    ) -> Self:
+        """Screen the rows, and warn of any that are set aside. Sparse rows have no ``columns``.
+
+        Earlier readings that are ``recalled`` stand in for those of a sensor that fell silent.
+        """
+        readings = values = as_matrix(X) if columns is None else columns.read(X)
         if sparse.issparse(values):
             is_small = X.shape[1] <= MAX_DENSE_COLUMNS and np.prod(X.shape) <= MAX_DENSE_VALUES
             values = values if is_small else np.sqrt(squared_norms(values))[:, None]
-        is_label = np.zeros(values.shape[1], bool) if columns is None else columns.is_label
-        n_sensors = values.shape[1] if columns is None else len(columns.sensors)
-        screened = screen(dense(values), ~is_outlier, n_sensors, trusting)
+        values, is_label, n_sensors = (
+            dense(values),
+            np.zeros(values.shape[1], bool),
+            values.shape[1],
+        )
+        n_missing = np.isnan(values).sum(axis=0)
+        if columns is not None:
+            is_label, n_sensors = columns.is_label, len(columns.sensors)
+            for i, position in enumerate(columns.sensors.tolist()):
+                if recalled and position in recalled:
+                    values[:, i] = np.resize(recalled[position], len(values))
+        screened = screen(values, ~is_outlier, n_sensors, trusting)
         if (is_outlier | screened.set_aside).all():
             raise ValueError(
                 "Every row is empty or labelled an outlier, but a monitor needs normal ones."
             )
-        if message := screened.message():
+        history = cls(X, readings, is_label, is_outlier, screened, n_missing)
+        if message := history.message(columns):
             warn(message)
-        return cls(X, readings, is_label, is_outlier, screened)
+        return history
+
+    def message(self, columns: Columns | None) -> str | None:
+        """What was set aside, when, and for the readings of which columns."""
+        screened, causes, parts = self.screened, [], []
+        for cause, rows in screened.reasons.items():
+            if rows.any() and not (cause == NO_READING and screened.may_be_empty):
+                first, places = int(rows.argmax()), ""
+                if columns is not None and (times := columns.times(self.X)) is not None:
+                    places = f", at {times.shown[first]}"
+                if columns is not None and (counts := self.culprits[rows].sum(axis=0)).any():
+                    most = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
+                    cause += f" in {columns.labels(self.X, columns.sources[most])}"
+                causes.append(f"{rows.sum()} {cause} (the first is row {first}{places})")
+        if causes:
+            parts.append(
+                f"{screened.set_aside.sum()} of the {len(screened.values)} rows were set aside: "
+                f"{'; '.join(causes)}. The monitor learns without them."
+            )
+        if screened.blanks:
+            parts.append(
+                f"The codes {list(screened.blanks)} stand in so many rows that they were taken as "
+                "missing cells, and will raise no alarm."
+            )
+        return " ".join([*parts, "screen=False trusts every row."]) if parts else None
+
+    @cached_property
+    def culprits(self) -> Mask:
+        """The cells of the rows that were set aside that lie outside the other rows' range."""
+        low, high, readings = (
+            np.fmin.reduce(self.values),
+            np.fmax.reduce(self.values),
+            dense(self.readings),
+        )
+        return ((readings < low) | (readings > high)) & self.screened.set_aside[:, None]
+
+    @cached_property
+    def is_skipped(self) -> Mask:
+        """The rows that are as empty as usual. They break no run."""
+        return self.screened.is_empty & self.screened.may_be_empty
+
+    @cached_property
+    def is_normal(self) -> Mask:
+        return ~(self.is_outlier | self.screened.set_aside)
 
     @cached_property
     def normal(self) -> Indices:
         """The rows to learn from. Folds count within these."""
-        return np.flatnonzero(~(self.is_outlier | self.screened.set_aside))
+        return np.flatnonzero(self.is_normal)
 
     @cached_property
     def others(self) -> Indices:
-        return np.flatnonzero(self.is_outlier | self.screened.set_aside)
+        return np.flatnonzero(~self.is_normal)
 
     @cached_property
     def values(self) -> Floats:

@@ -1,6 +1,7 @@
 """Set aside what in a history is not normal operation: empty rows, codes and accidents."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -8,8 +9,10 @@ from scipy import ndimage
 from svdd.monitor.history.accidents import find_accidents
 from svdd.monitor.history.codes import MAX_SET_ASIDE, find_codes
 from svdd.runtime.arrays import Floats, Mask
+from svdd.tables.cells import is_empty
 
 NO_READING = "with no reading"
+OFTEN = 0.01  # of the rows
 MIN_ROWS = 30  # fewer cannot show what is usual
 
 
@@ -28,24 +31,11 @@ class Screened:
     def is_empty(self) -> Mask:
         return self.reasons[NO_READING]
 
-    def message(self) -> str | None:
-        causes = [
-            f"{rows.sum()} {cause} (the first is row {rows.argmax()})"
-            for cause, rows in self.reasons.items()
-            if rows.any()
-        ]
-        parts = []
-        if causes:
-            parts.append(
-                f"{self.set_aside.sum()} of the {len(self.values)} rows were set aside: "
-                f"{'; '.join(causes)}. The monitor learns without them."
-            )
-        if self.blanks:
-            parts.append(
-                f"The codes {list(self.blanks)} stand in so many rows that they were taken as "
-                "missing cells, and will raise no alarm."
-            )
-        return " ".join([*parts, "screen=False trusts every row."]) if parts else None
+    @cached_property
+    def may_be_empty(self) -> bool:
+        """Whether empty rows come too often to be outages, as where readings are seldom."""
+        n_spells = ndimage.label(self.is_empty)[1]
+        return bool(n_spells >= max(3, OFTEN * np.sum(~self.is_empty)))
 
 
 def screen(values: Floats, is_normal: Mask, n_sensors: int, trusting: bool) -> Screened:
@@ -53,15 +43,14 @@ def screen(values: Floats, is_normal: Mask, n_sensors: int, trusting: bool) -> S
 
     If ``trusting``, only the empty ones go.
     """
-    is_empty = is_normal & np.isnan(values).all(axis=1) & (values.shape[1] > 0)
-    reasons, usable = {NO_READING: is_empty}, is_normal & ~is_empty
+    reasons, usable = {NO_READING: is_normal & is_empty(values)}, is_normal & ~is_empty(values)
     if trusting or usable.sum() < MIN_ROWS or n_sensors == 0:
         return Screened(values, reasons, values[:0])
     codes, blanks = find_codes(values[usable]), ()
     is_code = (values[:, None] == codes).any(axis=1)
     values, has_code = np.where(is_code, np.nan, values), is_code.any(axis=1) & usable
     if has_code.sum() > MAX_SET_ASIDE * usable.sum():
-        has_code &= np.isnan(values).all(axis=1)
+        has_code &= is_empty(values)
         codes, blanks = codes[:0], tuple(np.unique(codes[codes == codes]).tolist())
     is_far, usable = np.zeros(len(values), bool), usable & ~has_code
     if usable.sum() >= MIN_ROWS:

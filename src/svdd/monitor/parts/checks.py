@@ -30,8 +30,9 @@ class Check(Part):
     def measure(self, X: Floats) -> Floats:
         return self.cells(X).max(axis=1)
 
-    def blame(self, X: Floats) -> Floats:
-        return np.minimum(self.cells(X), LARGEST_VALUE) ** 2
+    def explain(self, X: Floats) -> tuple[Floats, Floats]:
+        cells = self.cells(X)
+        return cells.max(axis=1), np.minimum(cells, LARGEST_VALUE) ** 2
 
 
 @dataclass(frozen=True)
@@ -105,18 +106,25 @@ class Impossible(Check, tag="impossible"):
     middles: Floats
     reaches: Floats  # a reading farther than this from the middle is far
     codes: Floats  # each column's, in rows that are padded with NaN
+    may_be_empty: bool
     least: float = CERTAIN + 1
 
     gauge = Gauge(1.0, 1.0, is_check=True)
 
     @classmethod
-    def learn(cls, ends: Floats, is_bounded: Mask, codes: Floats) -> Self:
+    def learn(cls, ends: Floats, is_bounded: Mask, codes: Floats, may_be_empty: bool) -> Self:
         reaches = np.where(is_bounded, FAR * (ends[1] - ends[0]), np.inf)
-        return cls("impossible", ends.mean(axis=0), reaches, codes)
+        return cls("impossible", ends.mean(axis=0), reaches, codes, may_be_empty)
+
+    def measure(self, X: Floats) -> Floats:
+        is_plain = not len(self.codes) and (np.abs(X - self.middles) <= self.reaches).all()
+        return np.zeros(len(X)) if is_plain else super().measure(X)
 
     def cells(self, X: Floats) -> Floats:
         sizes = np.fmax(np.abs(X - self.middles) / self.reaches, 1.0)
-        is_impossible = (sizes > 1) | np.isnan(X).all(axis=1, keepdims=True)
+        is_impossible = sizes > 1
+        if not self.may_be_empty:
+            is_impossible |= np.isnan(X).all(axis=1, keepdims=True)
         for codes in self.codes:
             is_impossible |= codes == X
         return is_impossible * (sizes + (self.least - 1))

@@ -50,10 +50,10 @@ class KnownFaults(Part, tag="known faults"):
     def measure(self, X: Floats) -> Floats:
         return self.expansion.sums(self.lens.apply(X)) - self.offset
 
-    def blame(self, X: Floats) -> Floats:
-        """In proportion to how each column parts the row from the normal support vectors."""
+    def explain(self, X: Floats) -> tuple[Floats, Floats]:
+        """The blame is for how each column parts the row from the normal support vectors."""
         Z = self.lens.apply(X)
-        return self.lens.blame(Z - self._normal.local_means(Z))
+        return self.measure(X), self.lens.blame(Z - self._normal.local_means(Z))
 
     @cached_property
     def _normal(self) -> Mixture:

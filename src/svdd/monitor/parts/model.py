@@ -23,8 +23,8 @@ class Part(Plain):
         """One number for each row: the higher, the more abnormal."""
         raise NotImplementedError
 
-    def blame(self, X: Floats) -> Floats:
-        """For each cell, how much of the measure's square a change in it alone could remove."""
+    def explain(self, X: Floats) -> tuple[Floats, Floats]:
+        """The measure, and each cell's *blame*: how much of its square that cell could remove."""
         raise NotImplementedError
 
 
@@ -57,13 +57,13 @@ class Model(Plain, tag="model"):
         """A column for each part."""
         return np.array([part.measure(X) for part, X, _ in self._inputs(rows)]).T.copy()
 
-    def blames(self, rows: Floats) -> Iterator[tuple[Indices, Floats]]:
-        """Each part's columns, and their blame. A gap that was filled gets none."""
+    def explain(self, rows: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """Each part's columns, measure and blame. A gap that was filled gets none."""
         for part, X, group in self._inputs(rows):
-            blame = part.blame(X)
+            measure, blame = part.explain(X)
             if group.imputer is not None:
                 blame[np.isnan(rows.take(group.columns, axis=1))] = 0.0
-            yield group.columns, blame
+            yield group.columns, measure, blame
 
     def _inputs(self, rows: Floats) -> Iterator[tuple[Part, Floats, Group]]:
         for group in self.groups:

@@ -112,10 +112,7 @@ class PipelineScorer:
         width = self.sphere.basis.row_width
         return map_rows(self.sphere.log_similarities, self.preprocess(X), self.n_jobs, width)
 
-    def contributions(
-        self, X: Rows, runs: Runs | None = None, rows: Indices | None = None
-    ) -> Floats:
-        X = X if rows is None else X[rows]
+    def contributions(self, X: Rows, runs: Runs | None = None) -> Floats:
         X = blank_codes(dense(X) if sparse.issparse(X) and self.steps else X, self.missing)
         Z = self.preprocess(X)
         residuals = map_rows(self.sphere.residuals, Z, self.n_jobs, Z.shape[1])

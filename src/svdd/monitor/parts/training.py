@@ -22,7 +22,8 @@ from svdd.monitor.parts.model import Group, Part
 from svdd.monitor.parts.states import States
 from svdd.monitor.parts.views import View
 from svdd.runtime.arrays import Floats, Mask
-from svdd.tables.columns import MAX_MODES
+from svdd.tables.cells import is_empty
+from svdd.tables.roles import MAX_MODES
 
 
 class Given(NamedTuple):
@@ -32,6 +33,7 @@ class Given(NamedTuple):
     has_level: Mask  # those whose level is watched
     codes: Floats
     faults: Floats  # the labelled rows
+    may_be_empty: bool
 
 
 def level_groups(
@@ -41,7 +43,9 @@ def level_groups(
     is_level, ends = given.has_level & states.varies, states.ends
     spans = ends[1] - ends[0]
     everything, levels = np.arange(values.shape[1]), np.flatnonzero(is_level)
-    groups = [Group(everything, [Impossible.learn(ends, is_level, given.codes)])]
+    groups = [
+        Group(everything, [Impossible.learn(ends, is_level, given.codes, given.may_be_empty)])
+    ]
     if len(few := np.flatnonzero(~given.is_label & np.isin(states.n_values, [1, 2]))):
         usual_range = float(np.median(spans[levels])) if len(levels) else 1.0
         groups.append(Group(few, [Constants.learn(ends[:, few], usual_range)]))
@@ -60,7 +64,7 @@ def level_groups(
             levels
         ]  # a step is three deviations of a Gaussian
         parts.append(View.learn("spans", Whitening.by_column(whitening.mean, scale), X))
-    if len(given.faults):
+    if len(faults := given.faults[:, levels][~is_empty(given.faults[:, levels])]):
         standard = Whitening.by_column(whitening.mean, np.hypot(whitening.scale, tolerances))
-        parts.append(KnownFaults.learn(standard, X, imputer.fill(given.faults[:, levels])))
+        parts.append(KnownFaults.learn(standard, X, imputer.fill(faults)))
     return [*groups, Group(levels, parts, imputer)]

@@ -87,13 +87,15 @@ class View(Part, tag="view"):
         return self.mixture.logs(Z)
 
     def measure(self, X: Floats) -> Floats:
-        return (
-            self.sigma * np.sqrt(np.maximum(-self.log_sums(self.lens.apply(X)), 0.0)) - self.radius
-        )
+        return self._distances(self.log_sums(self.lens.apply(X)))
 
-    def blame(self, X: Floats) -> Floats:
+    def explain(self, X: Floats) -> tuple[Floats, Floats]:
         Z = self.lens.apply(X)
-        return self.lens.blame(Z - self.mixture.local_means(Z))
+        logs, means = self.mixture.logs_and_means(Z)
+        return self._distances(logs), self.lens.blame(Z - means)
+
+    def _distances(self, logs: Floats) -> Floats:
+        return self.sigma * np.sqrt(np.maximum(-logs, 0.0)) - self.radius
 
 
 def _sigma(Z: Floats) -> float:
