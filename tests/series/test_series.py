@@ -111,3 +111,11 @@ def test_other_lags_and_smoothing(options):
     fitted, X = SeriesMonitor(**options).fit(slow(3000, 0, 0.6)), slow(3000, 1, 0.6)
     assert alarm_rate(fitted, X) < 0.03
     assert alarm_rate(fitted, X + np.array([8, 0, 0, 0])) > 0.95
+
+
+def test_scattered_faults_leave_the_runs_whole_and_runs_of_one_row_are_refused():
+    X, is_fault = normal(2000, 2), np.arange(2000) % 3 == 0
+    monitor = SeriesMonitor().fit(X + 3 * is_fault[:, None], np.where(is_fault, -1, 1))
+    assert alarm_rate(monitor, normal(4000, 2, 1)) < 0.025
+    with pytest.raises(ValueError, match="Every run is too short"):
+        SeriesMonitor().fit(X, groups=np.arange(2000))

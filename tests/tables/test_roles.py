@@ -163,6 +163,11 @@ def test_a_file_that_was_read_wrongly_says_how(spoil, cause):
         SVDDMonitor().fit(pd.read_csv(io.StringIO(spoil(text))))
 
 
+def test_a_column_of_stray_separators_is_empty():
+    X = table(",,,").rename(columns={"extra": ",,,,,"})
+    assert alarm_rate(SVDDMonitor().fit(X[:1000]), X[1000:]) < 0.025
+
+
 def test_uncommon_column_types():
     X = table([None if i % 9 == 0 else "ab"[i % 2] for i in I])
     expected, arrow = SVDDMonitor().fit(X).score_samples(X), pa.table(X)

@@ -152,7 +152,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     def _normal_scores(self, history: History, groups: Column) -> Floats:
         scorer, runs = self.model_.scorer, self._runs(history.X, groups)
         values = np.where(np.isnan(history.screened.values), np.nan, scorer.read(history.X, runs))
-        kept = runs.among(history.is_normal, history.is_skipped)
+        kept = history.normal_runs(runs)
         return -scorer.abnormality(values, kept)[kept.order]
 
     def _drifting(self, X: Rows, columns: Columns) -> list[int] | None:

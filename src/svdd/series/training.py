@@ -43,7 +43,12 @@ def train_series(
     history: History, columns: Columns, runs: Runs, groups: Indices | None, wanted: SeriesParameters
 ) -> tuple[MonitorFit, Indices]:
     """The fit, and the numbers that drift."""
-    kept, step = runs.among(history.is_normal, history.is_skipped), usual_step(runs.times, groups)
+    kept, step = history.normal_runs(runs), usual_step(runs.times, groups)
+    if ages(kept.starts).max() < max(wanted.lags, 1):
+        raise ValueError(
+            f"Every run is too short to learn from with lags={wanted.lags}. Give longer runs, "
+            "lower lags, or use SVDDMonitor."
+        )
     places = np.argsort(kept.order)  # of each normal row, in the order of the runs
     folds = [Fold(*(np.sort(places[part]) for part in f)) for f in history.folds(N_FOLDS, groups)]
     given = given_by(history, columns, wanted.drifting or [])

@@ -21,15 +21,15 @@ def check_layout(X: Rows) -> None:
         if raw.dtype != object and len(names) > 1:
             n_numeric += raw.dtype.kind in "iuf" and not np.isnan(raw[0])
             continue
+        cells = Cells.of(raw, where=f"column {name!r}")
         for mark in ";\t|,":
             if mark in name and (
-                any(mark in str(cell) for cell in raw) or (len(names) == 1 and mark in ";\t")
+                any(mark in word for word in cells.words) or (len(names) == 1 and mark in ";\t")
             ):
                 raise ValueError(
                     f"X has {mark!r} in the name of column {name!r}. The file seems to need "
                     f"sep={mark!r} when it is read."
                 )
-        cells = Cells.of(raw, where=f"column {name!r}")
         is_word = np.array([e == e and number(e) != number(e) for e in cells.entries])
         is_heading = is_word & [not STATUS.fullmatch(str(e)) for e in cells.entries]
         rest = slice(len(top) // 3, None)

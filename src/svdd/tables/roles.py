@@ -18,7 +18,8 @@ MANY_NUMBERS = 20  # a column with this many different numbers is numeric, howev
 MANY_RISES = 10  # by chance, one column in a thousand changes so often in one direction
 NOTHING = [spell(w) for w in ("none", "null", "n/a", "na") for spell in (str, str.title, str.upper)]
 STATUS = re.compile(
-    r"#.*|error|(bad|comm|i/o|no|scan|calc|not)\b.*|offline|timeout|shutdown|invalid", re.IGNORECASE
+    r"#.*|error|invalid|timeout|(bad|comm|i/o|scan|calc)\b.*|no (data|result|sample)|not connect.*",
+    re.IGNORECASE,
 )
 QUANTITY = re.compile(r"[^\w]*\d[\d.,]*\s*(.*)")  # and its unit
 OTHER_TIME = re.compile(

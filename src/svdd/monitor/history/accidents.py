@@ -20,6 +20,7 @@ OWN_STRETCH = 0.025  # of the history, on each side of a row
 COMPANY = 0.02  # the share of the rows, outside that stretch, that makes a state normal
 NEVER_FAR = 4.5  # standard deviations; two switches that move at once come to less
 TAIL_BAND = 1.5
+STRETCH = np.ones(3, bool)  # fewer rows together are spikes
 PAUSE = 10  # the rows between two episodes
 HEAVY_TAIL = 3.0  # a column's ninth decile of deviations over their median; 2.4 if Gaussian
 
@@ -52,7 +53,7 @@ def _accidents(Z: Floats) -> Mask:
         is_far[is_far] = ~_recur(Z, is_far, np.maximum(limit, distances[is_far] / 3))
     # A stretch takes its edges with it, for as long as they stay unusual.
     is_unusual = distances > np.quantile(distances[~is_far], 0.9)
-    stretches = ndimage.binary_opening(is_far, np.ones(3))
+    stretches = ndimage.binary_opening(is_far, STRETCH)
     return is_far | ndimage.binary_propagation(stretches, mask=is_unusual)
 
 

@@ -7,12 +7,13 @@ from numbers import Integral
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
 from svdd.inputs.containers import Rows, native
 from svdd.inputs.numbers import as_matrix
 from svdd.kernels.origins import squared_norms
+from svdd.monitor.history.accidents import STRETCH
 from svdd.monitor.history.folds import (
     Fold,
     contiguous_folds,
@@ -25,6 +26,7 @@ from svdd.monitor.history.screening import NO_READING, Screened, screen
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense
 from svdd.runtime.messages import warn
 from svdd.tables.columns import Columns
+from svdd.tables.runs import Runs
 
 MAX_DENSE_COLUMNS, MAX_DENSE_VALUES = 1000, 2**24  # larger sparse rows are screened by length
 
@@ -116,6 +118,11 @@ class History:
     def is_skipped(self) -> Mask:
         """The rows that are as empty as usual. They break no run."""
         return self.screened.is_empty & self.screened.may_be_empty
+
+    def normal_runs(self, runs: Runs) -> Runs:
+        """Only a stretch of other rows breaks a run, or scattered faults would leave no past."""
+        is_stretch = runs.unsort(ndimage.binary_opening(~self.is_normal[runs.order], STRETCH))
+        return runs.among(self.is_normal, self.is_skipped | ~is_stretch)
 
     @cached_property
     def is_normal(self) -> Mask:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from svdd.monitor.history.accidents import find_accidents
+from svdd.monitor.history.accidents import STRETCH, find_accidents
 from svdd.monitor.history.codes import MAX_SET_ASIDE, find_codes
 from svdd.runtime.arrays import Floats, Mask
 from svdd.tables.cells import is_empty
@@ -55,7 +55,7 @@ def screen(values: Floats, is_normal: Mask, n_sensors: int, trusting: bool) -> S
     is_far, usable = np.zeros(len(values), bool), usable & ~has_code
     if usable.sum() >= MIN_ROWS:
         is_far[usable] = find_accidents(values[usable, :n_sensors])
-    in_run = ndimage.binary_opening(is_far, np.ones(3))
+    in_run = ndimage.binary_opening(is_far, STRETCH)
     reasons["with a code such as -999"] = has_code
     reasons["in a stretch far from the rest"] = in_run
     reasons["with a spike"] = is_far & ~in_run
