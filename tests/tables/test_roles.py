@@ -107,12 +107,14 @@ def test_one_bad_cell_in_a_boolean_column(read, bad_row):
     assert_allclose(SVDDMonitor().fit(history).score_samples(later), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("text", ["(40.5)", "≥100", "<5", "ca. 7", "1 234", "E01", "5%"])
+@pytest.mark.parametrize(
+    "text", ["(40.5)", "≥100", "<5", "ca. 7", "1 234", "E01", "5%", "2024-03-01"]
+)
 def test_text_with_a_digit_is_never_a_silent_gap(text):
     X = table(normal(2000, 1, 3)).astype({"extra": object})
-    monitor, X.loc[7, "extra"] = SVDDMonitor().fit(X), text
+    monitor, X.loc[0, "extra"] = SVDDMonitor().fit(X), text
     for method in monitor.predict, SVDDMonitor().fit:
-        with pytest.raises(ValueError, match="column 'extra', first in row 7"):
+        with pytest.raises(ValueError, match="column 'extra', first in row 0"):
             method(X)
     assert SVDDMonitor(missing_values=text).fit(X).summary().loc["extra", "missing"] == 1
 

@@ -14,6 +14,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from svdd.inputs.containers import Frame, Rows, column_values
+from svdd.inputs.numbers import is_absent
 from svdd.runtime.arrays import Floats
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -78,7 +79,8 @@ def read_times(column: np.ndarray | nw.Series[Any]) -> Times | None:
             local = _since_epoch(column.dt.replace_time_zone(None).to_numpy())
         return Times(seconds, local, column)
     cells = values.tolist()
-    if not any(map(moment, cells[:: len(cells) // 20 + 1])):
+    some = [cell for cell in cells[:: len(cells) // 20 + 1] if not is_absent(cell)]
+    if 2 * sum(moment(cell) is not None for cell in some) <= len(some):
         return None
     seconds, local = np.array([moment(cell) or (np.nan, np.nan) for cell in cells]).T
     if any(isinstance(cell, str) for cell in cells):

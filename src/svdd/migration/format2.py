@@ -32,7 +32,7 @@ def from_format_2(state: Saved) -> Saved:
             scorer = (_rows if scorer[KIND] == "ViewScorer" else _series)(scorer)
         patience, n = state["_habits"]["patience"], state["n_features_in_"]
         strides = np.ones(len(patience) // 2, np.intp)
-        habits = Habits(patience, 0.0 * strides, strides, state["_habits"]["long_gap"])
+        habits = Habits(patience, np.zeros(len(strides)), strides, state["_habits"]["long_gap"])
     names = list(state.get("feature_names_in_", range(n)))
     summary = Summary(names, "pandas", np.full((len(FIGURES), n), np.nan))
     converted = to_plain([scorer, columns, habits, summary])

@@ -244,10 +244,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
             ``sensitivity`` is as in ``sensitivity_``. ``missing`` counts the history's gaps, and
             ``set_aside`` its readings outside the normal range.
         """
-        columns = self.model_.columns
-        if columns is None:
-            raise ValueError("This monitor kept no record of its columns. Fit it on dense rows.")
-        return from_plain(self._summary).frame(columns, self.sensitivity_)
+        return self._recorded().frame(from_plain(self._columns), self.sensitivity_)
 
     def normal_bands(self, X: Data, groups: Column = None) -> Floats:
         """Return the lowest and highest normal reading of each cell, which follow any cycle.
@@ -255,7 +252,7 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         The shape is (2, n_samples, n_features). A column that is no sensor has NaN.
         """
         rows, model = self._checked(X), self.model_
-        bands = np.repeat(from_plain(self._summary).figures[:2, None], rows.shape[0], axis=1)
+        bands = np.repeat(self._recorded().figures[:2, None], rows.shape[0], axis=1)
         if isinstance(model.scorer, Scorer):
             model.scorer.follow_cycles(bands, rows, self._scored_runs(rows, groups))
         return bands
@@ -344,6 +341,11 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         table, names = as_table(X), vars(self).get("feature_names_in_", [])
         is_row = table is not X and len(names) > 1 and list(getattr(X, "index", ())) == list(names)
         return table.T.infer_objects() if is_row else table  # type: ignore[union-attr]
+
+    def _recorded(self) -> Summary:
+        if self.model_.columns is None:
+            raise ValueError("This monitor kept no record of its columns. Fit it on dense rows.")
+        return from_plain(self._summary)
 
     def _tracker(self, raise_after: int, clear_after: int) -> Tracker:
         columns, habits = self.model_.columns, self.model_.habits

@@ -92,14 +92,9 @@ class EventDisplay(Display):
         chart = ControlChartDisplay(
             abnormality=-scores[rows], threshold=-estimator.offset_, events=[span], **axis
         )
-        columns, names = estimator.model_.columns, column_names(table)
-        if columns is None:
-            raise ValueError("This monitor kept no record of its columns. Fit it on dense rows.")
-        blamed, bands, traces = (
-            chosen.columns[:MAX_TRACES],
-            estimator.normal_bands(table, groups),
-            [],
-        )
+        bands, names, traces = estimator.normal_bands(table, groups), column_names(table), []
+        columns, blamed = estimator.model_.columns, chosen.columns[:MAX_TRACES]
+        assert columns is not None  # or it would have had no bands
         for column, raw in zip(blamed, raw_columns(table[rows], blamed), strict=True):
             cells, is_sensor = Cells.of(raw, columns.missing), column in columns.sensors
             levels = [] if is_sensor else cells.values

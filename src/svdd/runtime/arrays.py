@@ -28,7 +28,7 @@ CACHE_LINE = 64  # bytes
 def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
     """Return a read-only view, so that writable and mapped input share one compiled loop."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)  # by keyword, it takes twice as long
+    view.setflags(write=False)
     return view
 
 

@@ -11,7 +11,6 @@ from svdd.monitor.history.history import History
 from svdd.monitor.interface import Finish, Method, Monitor
 from svdd.monitor.training import MonitorFit
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
-from svdd.runtime.plain import from_plain
 from svdd.runtime.threads import threads
 from svdd.series.cycles import Period
 from svdd.series.scorer import SeriesScorer
@@ -113,7 +112,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         Row by row, its ``push`` gives what the batch methods give. `events` has the same arguments.
         """
         tracker = self._tracker(raise_after, clear_after)
-        return Stream(self, from_plain(self._summary).names, tracker)
+        return Stream(self, self._recorded().names, tracker)
 
     def _learn_columns(
         self, X: Rows, groups: Indices | None, silent: Collection[int]

@@ -140,7 +140,7 @@ class Stream:
             raise TypeError(f"time must be a time, a duration or a number, but got {time!r}.")
         levels = label if isinstance(label, tuple) else [] if label is None else [label]
         indexed = [x for x in levels if moment(x) or (any_moment(x) and is_epoch(np.array([x])))]
-        own = [cells[0, i] for i in columns.given_clocks or columns.clocks]
+        own = [cells[0, i] for i in columns.ranked_clocks]
         for cell in (
             time,
             *(own + indexed if columns.given_clocks else indexed + own),

@@ -22,6 +22,7 @@ from svdd.runtime.plain import Plain, check_positions
 from svdd.tables.cells import Cells, Entry, entry, number, raw_columns
 from svdd.tables.layout import check_layout
 from svdd.tables.roles import (
+    EPOCH,
     GIVEN,
     IGNORE,
     MODE,
@@ -101,8 +102,15 @@ class Columns(Plain, tag="columns"):
         """Those that ``roles`` names, which come before a frame's index."""
         return [i for i in self.clocks.tolist() if self.reasons[i] == GIVEN]
 
+    @cached_property
+    def ranked_clocks(self) -> list[int]:
+        """Numbers that look like times come last, since a large total looks the same."""
+        return self.given_clocks or sorted(
+            self.clocks.tolist(), key=lambda i: self.reasons[i] == EPOCH
+        )
+
     def times(self, X: Rows) -> Times | None:
-        return find_times(X, self.given_clocks or self.clocks.tolist(), not self.given_clocks)
+        return find_times(X, self.ranked_clocks, index=not self.given_clocks)
 
     def warning(self, X: Rows) -> str | None:
         """It names the columns that are left unwatched by a guess, other than times."""

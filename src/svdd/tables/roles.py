@@ -12,7 +12,7 @@ from svdd.runtime.arrays import Floats, Indices
 from svdd.tables.cells import TRUTHS, Cells, Entry, number
 
 SENSOR, MODE, TIME, IGNORE = ROLES = "sensor", "mode", "time", "ignore"
-GIVEN = "given in roles"
+GIVEN, EPOCH = "given in roles", "epoch times"
 MAX_MODES = 100
 MANY_NUMBERS = 20  # a column with this many different numbers is numeric, however many words it has
 MANY_RISES = 10  # by chance, one column in a thousand changes so often in one direction
@@ -105,7 +105,7 @@ class Column(NamedTuple):
         steps = np.diff(readings[order])[np.diff(groups[order]) == 0]
         is_whole, rises, falls = not (readings % 1).any(), np.sum(steps > 0), np.sum(steps < 0)
         if rises + falls >= MANY_RISES and is_epoch(readings[order]):
-            return Role(TIME, "epoch times")
+            return Role(TIME, EPOCH)
         if readings.min() >= 0 and rises >= MANY_RISES and not falls:
             return Role(IGNORE, "it only rises, as a counter or a total does")
         if is_whole and not falls and DATE_NUMBER.fullmatch(f"{readings[-1]:.0f}"):

@@ -81,8 +81,8 @@ class Tracker:
         alarms, last = self.alarms, -1
         if len(hits):
             blamed, groups = rows.blame(hits), runs.firsts.cumsum()
-            # A whole group that is shorter than raise_after needs only its own rows.
-            sizes = np.append(self.raise_after, np.bincount(groups)[1:])[groups[hits]]
+            # Among several groups, one that is shorter than raise_after needs only its own rows.
+            sizes = np.bincount(groups)[groups[hits]] + (groups[-1] < 2) * self.raise_after
             needed = np.minimum(sizes, self.raise_after).tolist()
             strides = self.strides[blamed.shares.argmax(axis=1)].tolist()
             is_broken = np.diff(breaks.cumsum()[hits], prepend=0) > 0

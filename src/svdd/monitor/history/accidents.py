@@ -8,12 +8,11 @@ import numpy as np
 from scipy import ndimage
 
 from svdd.inputs.batches import batches
-from svdd.inputs.sampling import thin, thinned
+from svdd.inputs.sampling import thin
 from svdd.kernels.distances import Distances
 from svdd.monitor.history.codes import MAX_SET_ASIDE
 from svdd.monitor.history.neighbours import N_REFERENCES, company_distances, robust_scales
 from svdd.monitor.parts.imputer import Imputer
-from svdd.monitor.parts.lenses import MAX_ROWS
 from svdd.runtime.arrays import Floats, Mask
 
 OWN_STRETCH = 0.025  # of the history, on each side of a row
@@ -32,15 +31,13 @@ def find_accidents(values: Floats) -> Mask:
     values, scales = values[:, scales > 0], scales[scales > 0]
     if len(scales) == 0:
         return np.zeros(len(values), bool)
-    Z = (values - (np.nanmedian(values, axis=0))) / scales
-    middle, decile = np.nanquantile(np.abs(thinned(Z, MAX_ROWS)), [0.5, 0.9], axis=0)
+    Z = (values - np.nanmedian(values, axis=0)) / scales
+    middle, decile = np.nanquantile(np.abs(Z), [0.5, 0.9], axis=0)
     Z = np.where(decile > HEAVY_TAIL * middle, np.arcsinh(Z), Z)
     # Cut off, accidents cannot hide a relation. Smaller breaches of one are left to the threshold.
-    cut_off, spreads = (
-        np.clip(Z, -NEVER_FAR, NEVER_FAR),
-        np.nan_to_num(np.nanstd(thinned(Z, MAX_ROWS).clip(-NEVER_FAR, NEVER_FAR), axis=0)),
-    )
-    imputer = Imputer.learn(cut_off, np.sqrt(np.maximum(1 - spreads**2, 0.01)))[0]
+    cut_off = np.clip(Z, -NEVER_FAR, NEVER_FAR)
+    dither = np.sqrt(np.fmax(1 - np.nanvar(cut_off, axis=0), 0.01))
+    imputer = Imputer.learn(cut_off, dither)[0]
     Z = np.where(np.isnan(Z), imputer.fill(cut_off), Z)
     return _accidents(imputer.whitening.magnifying().apply(Z))
 
