@@ -1,6 +1,7 @@
 """Seeded stationary plants, which mix many kinds of column. Nothing is wrong with any of them.
 
-Every cycle is short enough to recur many times in a history of 1,000 rows.
+Every cycle recurs many times in a history of 1,000 rows. Two of nearly one length may still slip
+out of step more slowly than a history can show.
 """
 
 from typing import NamedTuple

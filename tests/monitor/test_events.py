@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from logs import eventful, log, slow
 from numpy.testing import assert_allclose
+from plants import plant
 from support import normal
 
 from svdd import SeriesMonitor, SVDDMonitor
@@ -123,3 +124,15 @@ def test_an_outage_is_one_event(kind, length):
     X = slow(600, 1)
     X[200 : 200 + length] = np.nan
     assert listed(strict(kind, slow(3000, 0)), X) == [(200, "missing", 0)]
+
+
+def test_on_random_plants_one_wild_reading_seldom_raises_an_event():
+    raised = []
+    for seed in range(1000, 1006):
+        history, later, _ = plant(seed, n_later=200)
+        monitor = SeriesMonitor().fit(history)
+        for column in range(later.shape[1]):
+            X = later.copy()
+            X[100, column] = -1e9
+            raised.append(any(event.start == 100 for event in monitor.scores_and_events(X)[1]))
+    assert np.mean(raised) < 0.15

@@ -104,7 +104,7 @@ def _limits(views: list[Saved]) -> tuple[list[float], list[float]]:
 
 def _unsmoothed(middles: Floats | list[float], gains: Floats | list[float]) -> Scale:
     ones = np.ones(len(gains))
-    return Scale(ones, 0 * ones, 0 * ones, np.array(middles), np.array(gains))
+    return Scale(ones, 0 * ones, 0 * ones, 0 * ones, np.array(middles), np.array(gains))
 
 
 def _rows(saved: Saved) -> FadingScorer:

@@ -16,7 +16,9 @@ from svdd.runtime.jit import compiled
 from svdd.runtime.plain import Plain
 
 UNUSUAL = 0.01
-MOST_INHERITED = 3.0  # of a row's abnormality, so that one wild row raises no event
+# Later rows inherit at most this abnormality, and this much more than the average had before. So
+# one wild row seldom raises an event, and the end of a vast fault is soon seen.
+MOST_INHERITED, MOST_GAINED = 3.0, 1.0
 # A measure that moved between the folds of a history will move further. Its margin is this many
 # times the folds' share of its variance.
 MARGIN = 2.5
@@ -46,6 +48,7 @@ class Scale(Plain, tag="scale"):
     paces: Floats  # the weight of the newest row; 1 leaves a measure as it is
     rests: Floats  # where the average begins each run
     caps: Floats  # the most that it takes in for later rows
+    rises: Floats  # and the most above itself
     middles: Floats
     gains: Floats
 
@@ -70,7 +73,7 @@ class Scale(Plain, tag="scale"):
         """
         paces = np.array([smoothing if gauge.is_smoothed else 1.0 for gauge in gauges])
         rests, spreads = np.transpose(list(map(Gauge.limits, gauges, held_out.T)))
-        settings = np.array([paces, rests, rests + MOST_INHERITED * spreads])
+        settings = np.array([paces, rests, rests + MOST_INHERITED * spreads, MOST_GAINED * spreads])
         held_out, own = held_out.copy(), own.copy()
         for measures in held_out, own:
             _smooth(measures, starts, settings, rests.copy())
@@ -80,7 +83,7 @@ class Scale(Plain, tag="scale"):
         shares = block_shares(scores, folds)
         margins = np.maximum(1 + MARGIN * shares, (_unusual(own) - middles) / spreads)
         gains /= np.where(is_sphere, margins, 1.0)
-        return cls(paces, rests, settings[2], middles, gains), scores.max(axis=1)
+        return cls(paces, rests, settings[2], settings[3], middles, gains), scores.max(axis=1)
 
     def smoothed(self, measures: Floats, starts: Mask, averages: Floats) -> Floats:
         """The scores. ``averages``, the EWMAs so far, move on. ``measures`` are overwritten."""
@@ -94,7 +97,7 @@ class Scale(Plain, tag="scale"):
 
     @cached_property
     def _settings(self) -> Floats:
-        return np.array([self.paces, self.rests, self.caps], np.float64)
+        return np.array([self.paces, self.rests, self.caps, self.rises], np.float64)
 
 
 def _unusual(measures: Floats) -> Floats:
@@ -117,6 +120,7 @@ def _smooth(measures: Floats, starts: Mask, settings: Floats, averages: Floats) 
     for i in range(len(measures)):
         for j in range(len(averages)):
             pace, measure = settings[0, j], measures[i, j]
-            kept = (1 - pace) * (settings[1, j] if starts[i] else averages[j])
-            measures[i, j] = kept + pace * measure
-            averages[j] = kept + pace * min(measure, settings[2, j])
+            before = settings[1, j] if starts[i] else averages[j]
+            inherited = min(measure, settings[2, j], before + settings[3, j])
+            measures[i, j] = (1 - pace) * before + pace * measure
+            averages[j] = (1 - pace) * before + pace * inherited
