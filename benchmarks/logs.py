@@ -35,8 +35,7 @@ def run(source):
             row(
                 name,
                 f"{s['false']:.1%}",
-                f"{s['found']:.0%}",
-                f"{s['AUC']:.3f}",
+                *([f"{s['found']:.0%}", f"{s['AUC']:.3f}"] if s["faults"] else ["", ""]),
                 own,
                 f"{s['idle']:.0f}",
             )

@@ -18,12 +18,9 @@ from svdd.svm import SVC, OneClassSVM
 def expected_failures(estimator):
     if isinstance(estimator, SeriesMonitor):
         in_order = "A row's score depends on the rows before it."
-        by_chance = "The check wants an alarm among 300 normal rows. At 1%, its seed gives none."
         return {
             "check_methods_sample_order_invariance": in_order,
             "check_methods_subset_invariance": in_order,
-            "check_outliers_fit_predict": by_chance,
-            "check_outliers_train": by_chance,
         }
     if isinstance(estimator, SVC | OneClassSVM):
         reason = "As in scikit-learn, gamma='scale' and class_weight='balanced' ignore weights."

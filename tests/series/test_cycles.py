@@ -17,7 +17,7 @@ def load(days, seed, first="2024-01-01", freq="1h", weekends=False):
     times = pd.date_range(
         first, periods=days * (pd.Timedelta("1D") // pd.Timedelta(freq)), freq=freq
     )
-    is_busy = (times.hour >= 7) & (times.hour < 20) & ~(weekends & (times.dayofweek > 4))
+    is_busy = (times.hour >= 7) & (times.hour < 20) & ~(weekends & (times.day_of_week > 4))
     X = pd.DataFrame(normal(len(times), 2, seed), times, ["load", "plain"])
     return X.assign(load=X["load"] + 10 + 12 * is_busy)
 

@@ -28,9 +28,9 @@ def stepped(seed):
 def test_a_wandering_column_is_still_watched(seed):
     monitor, run = SeriesMonitor().fit(stepped(seed)), normal(300, 3, 9)
     assert alarm_rate(monitor, run + np.array([1e6, 0, 0])) == 1
-    steady = np.tile(np.median(stepped(seed), axis=0), (60, 1))
+    steady = np.tile(np.median(stepped(seed), axis=0), (50, 1))
     for column, shift in enumerate(monitor.sensitivity_):
-        steps = np.outer(np.arange(60) >= 30, np.eye(3)[column]) * shift
+        steps = np.outer(np.arange(50) >= 30, np.eye(3)[column]) * shift
         found = [
             [alarm_rate(monitor, steady + sign * size * steps) > 0 for sign in (1, -1)]
             for size in (0.9, 1.1)

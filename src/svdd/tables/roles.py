@@ -65,8 +65,8 @@ class Column(NamedTuple):
             return Role(TIME, "times")
         cells = self.cells
         values, words = cells.values, [word for word in cells.words if not _is_status(word)]
-        sample = words[:: len(words) // 100 + 1]
-        if 2 * sum(bool(OTHER_TIME.search(word)) for word in sample) > len(sample):
+        sample = values[:: len(values) // 100 + 1]
+        if 2 * sum(bool(OTHER_TIME.search(str(value))) for value in sample) > len(sample):
             return Role(IGNORE, "times in an unclear form; parse them to have them used")
         if all(map(_is_status, values)) and not all(map(_is_nothing, values)):
             return Role(IGNORE, "only status words, as of a sensor that was out of order")
