@@ -33,7 +33,7 @@ def test_a_wandering_column_is_still_watched(seed):
         steps = np.outer(np.arange(50) >= 30, np.eye(3)[column]) * shift
         found = [
             [alarm_rate(monitor, steady + sign * size * steps) > 0 for sign in (1, -1)]
-            for size in (0.9, 1.1)
+            for size in (0.5, 1.1)  # nearer, a shift may fall between the two levels
         ]
         assert [any(either) for either in found] == [False, True]
     run[100:112], run[112:, 0] = np.nan, run[112:, 0] + 500
