@@ -35,7 +35,7 @@ def monitor_scores(scorer: Scorer, x: Tensor) -> Tensor:
         own = own if group.imputer is None else _fill(group.imputer, own)
         measures += [_measure(part, own) for part in group.parts]
     scores = (measures[0].beside(*measures[1:]) - scorer.scale.middles) * scorer.scale.gains
-    return 0.0 - scores.reduce("Max")
+    return 0.0 - scores.reduce("Max", 1)
 
 
 @singledispatch
@@ -51,30 +51,30 @@ def _(part: Ranges, x: Tensor) -> Tensor:
         for low, high, below, above in zip(*part.edges, *part.units, strict=True)
     )
     least = first.then("Min", *others)
-    return x.then("IsNaN").where(0.0, least.at_least(0.0)).reduce("Max")
+    return x.then("IsNaN").where(0.0, least.at_least(0.0)).reduce("Max", 1)
 
 
 @_measure.register
 def _(part: Constants, x: Tensor) -> Tensor:
     low, high = ((x - c).then("Abs") - s for c, s in zip(part.values, part.slack, strict=True))
     changes = (low < high).where(low, high)
-    return (changes > 0.0).where(1.0 + changes / (changes + part.large), 0.0).reduce("Max")
+    return (changes > 0.0).where(1.0 + changes / (changes + part.large), 0.0).reduce("Max", 1)
 
 
 @_measure.register
 def _(part: Modes, x: Tensor) -> Tensor:
     """Only columns that were always empty come here."""
-    return 1.0 - x.then("IsNaN").cast().reduce("Min")
+    return 1.0 - x.then("IsNaN").cast().reduce("Min", 1)
 
 
 @_measure.register
 def _(part: Impossible, x: Tensor) -> Tensor:
     sizes = (x - part.middles).then("Abs") / part.reaches
-    is_impossible = x.then("IsNaN").cast().reduce("Min") > float(part.may_be_empty)
+    is_impossible = x.then("IsNaN").cast().reduce("Min", 1) > float(part.may_be_empty)
     for codes in part.codes:
         is_impossible = is_impossible.then("Or", x.then("Equal", codes))
     near = is_impossible.where(part.least, 0.0)
-    return (sizes > 1.0).where(sizes + (part.least - 1), near).reduce("Max")
+    return (sizes > 1.0).where(sizes + (part.least - 1), near).reduce("Max", 1)
 
 
 @_measure.register

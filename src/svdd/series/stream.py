@@ -107,7 +107,7 @@ class Stream:
             if len(frame) != 1:
                 raise ValueError(f"push takes one row, but got a frame of {len(frame)}.")
             label = row.index[0] if hasattr(row, "index") else None
-            row = dict(zip(frame.columns, frame.row(0), strict=True))
+            row = frame.rows(named=True)[0]
         elif hasattr(row, "keys") and not isinstance(row, Mapping):
             label, named = row.name, dict(zip(row.keys().tolist(), row.tolist(), strict=True))
             is_named = isinstance(self.names[0], str) or named.keys() == set(self.names)
