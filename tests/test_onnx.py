@@ -17,8 +17,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import gaussian, normal, two_classes
+from test_saving import pinned_monitors
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
+from svdd.base import FORMAT_VERSION
 from svdd.monitor.whitening import Whitener
 from svdd.onnx import to_onnx
 from svdd.svm import SVC, OneClassSVM
@@ -233,3 +235,11 @@ def test_an_integer_sensor_whose_first_gap_comes_late_and_an_empty_column():
     scores = session.run(None, {name: X[[name]].astype(float).to_numpy() for name in X})[1]
     assert_allclose(scores, monitor.decision_function(X), atol=1e-8)
     assert scores[5] < 0
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", [2, FORMAT_VERSION])
+def test_a_saved_monitor_with_labels_exports(version):
+    models, pinned = pinned_monitors(version)
+    X = np.array(pinned["labelled"]["X"], float)
+    assert_array_equal(run(models["labelled"], X)[0], pinned["labelled"]["predict"])

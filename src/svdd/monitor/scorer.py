@@ -74,10 +74,8 @@ class Scorer(Plain, tag="scorer"):
 
         A part shares ``(1 + its score) ** 2`` among its columns. A check that passes scores -1.
         """
-        amounts, scales = (
-            np.zeros(rows.shape),
-            zip(self.scale.middles, self.scale.gains, strict=True),
-        )
+        amounts = np.zeros(rows.shape)
+        scales = zip(self.scale.middles, self.scale.gains, strict=True)
         for (columns, measure, blame), (middle, gain) in zip(
             self.model.explain(rows), scales, strict=True
         ):

@@ -77,10 +77,8 @@ def calibrate(
     own = measures(model, all_rows, tested)
     numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])[order]
     scale, abnormality = Scale.learn(held_out, own, starts[tested], numbers, gauges, smoothing)
-    ranked, final = (
-        np.argsort(abnormality),
-        scale.smoothed(own, starts[tested], scale.rests.copy()),
-    )
+    ranked = np.argsort(abnormality)
+    final = scale.smoothed(own, starts[tested], scale.rests.copy())
     abnormality[ranked] = np.maximum(abnormality[ranked], np.sort(final.max(axis=1)))
     return Calibrated(model, scale, tested, -abnormality)
 

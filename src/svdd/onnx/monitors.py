@@ -99,12 +99,10 @@ def _through(lens: Lens, x: Tensor) -> Tensor:
 def _fill(imputer: Imputer, x: Tensor) -> Tensor:
     """As `Imputer.fill`."""
     whitening, is_gap = imputer.whitening, x.then("IsNaN")
-    mean, scale, precision, gaps = (
-        whitening.mean,
-        whitening.scale,
-        whitening.precision,
-        is_gap.cast(),
-    )
+    mean = whitening.mean
+    scale = whitening.scale
+    precision = whitening.precision
+    gaps = is_gap.cast()
     standard = is_gap.where(0.0, ((x - mean) / scale).clip(imputer.farthest))
     ranks = standard.beside(1.0 - gaps).in_chunks(
         lambda chunk: (chunk @ imputer.donor_terms.T).then("ArgMin", axis=1).cast(),

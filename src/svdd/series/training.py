@@ -54,10 +54,8 @@ def train_series(
     given = given_by(history, columns, wanted.drifting or [])
     values, cycles, clock = history.screened.values[kept.order], [], np.zeros(len(runs.order))
     if periods := candidate_periods(wanted.period, step):
-        clock, may_cycle = (
-            clock_of(history.X, runs, step),
-            ~(given.is_label | has_two_values(values)),
-        )
+        clock = clock_of(history.X, runs, step)
+        may_cycle = ~(given.is_label | has_two_values(values))
         cycles = find_cycles(values, clock[kept.order], kept.firsts, periods, may_cycle)
         if not cycles and wanted.period != "auto":
             warn(f"No column repeats with period={wanted.period!r} in three cycles or more of X.")

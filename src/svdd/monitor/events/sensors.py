@@ -83,10 +83,8 @@ class Sensors:
         urgency: int,
     ) -> list[Spell]:
         """The spells that these rows close. In ``urgent`` rows, ``urgency`` gaps are enough."""
-        state, n = (
-            (self.patience, self.stillness, self.counts, self.peaks, self.previous),
-            values.shape[1],
-        )
+        state = (self.patience, self.stillness, self.counts, self.peaks, self.previous)
+        n = values.shape[1]
         if [array.shape for array in state] != [(2 * n,), (n,), (4, 2 * n), (2 * n,), (2, n)]:
             raise ValueError("The model is damaged: its habits do not match its columns.")
         closed = _track(read_only(values), abnormality, breaks, urgent, first_row, urgency, *state)

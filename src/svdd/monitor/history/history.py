@@ -59,11 +59,9 @@ class History:
         if sparse.issparse(values):
             is_small = X.shape[1] <= MAX_DENSE_COLUMNS and np.prod(X.shape) <= MAX_DENSE_VALUES
             values = values if is_small else np.sqrt(squared_norms(values))[:, None]
-        values, is_label, n_sensors = (
-            dense(values),
-            np.zeros(values.shape[1], bool),
-            values.shape[1],
-        )
+        values = dense(values)
+        is_label = np.zeros(values.shape[1], bool)
+        n_sensors = values.shape[1]
         n_missing = np.isnan(values).sum(axis=0)
         if columns is not None:
             is_label, n_sensors = columns.is_label, len(columns.sensors)
@@ -107,11 +105,9 @@ class History:
     @cached_property
     def culprits(self) -> Mask:
         """The cells of the rows that were set aside that lie outside the other rows' range."""
-        low, high, readings = (
-            np.fmin.reduce(self.values),
-            np.fmax.reduce(self.values),
-            dense(self.readings),
-        )
+        low = np.fmin.reduce(self.values)
+        high = np.fmax.reduce(self.values)
+        readings = dense(self.readings)
         return ((readings < low) | (readings > high)) & self.screened.set_aside[:, None]
 
     @cached_property

@@ -60,9 +60,8 @@ def level_groups(
     whitening, tolerances = imputer.whitening, tolerances[levels]
     parts: list[Part] = [View.learn("levels", whitening.magnifying(), X).tolerating(tolerances)]
     if with_spans:
-        scale = np.maximum(spans, 2 * states.steps)[
-            levels
-        ]  # a step is three deviations of a Gaussian
+        # A Gaussian spans six deviations, so this keeps a step worth three.
+        scale = np.maximum(spans, 2 * states.steps)[levels]
         parts.append(View.learn("spans", Whitening.by_column(whitening.mean, scale), X))
     if len(faults := given.faults[:, levels][~is_empty(given.faults[:, levels])]):
         standard = Whitening.by_column(whitening.mean, np.hypot(whitening.scale, tolerances))
