@@ -51,6 +51,9 @@ def assert_same(model, X):
     [
         SVDD(),
         SVDD(0.0, sigma=0.7),
+        SVDD(novelty=True),
+        SVDD(novelty=True, kernel="laplacian", outlier_label=None),
+        SVDDMonitor(SVDD(novelty=True)),
         SVDD(sigma=1e6, outlier_label=None),
         *(SVDD(kernel=kernel) for kernel in ("laplacian", "linear", "poly")),
         NystroemSVDD(n_components=12),

@@ -33,7 +33,7 @@ FORMATS = {
     "skops": (skops.io.dump, lambda path: skops.io.load(path, trusted=TRUSTED)),
 }
 MODELS = [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(kernel="linear"), SVDDMonitor()]
-MODELS += [SeriesMonitor(window=100), SVDD(window=50), SVC(), OneClassSVM()]
+MODELS += [SeriesMonitor(window=100), SVDD(window=50), SVC(), OneClassSVM(), SVDD(novelty=True)]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

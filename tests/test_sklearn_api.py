@@ -28,6 +28,8 @@ def expected_failures(estimator):
             f"check_sample_weight_equivalence_on_{kind}_data": reason
             for kind in ("dense", "sparse")
         }
+    if getattr(estimator, "novelty", False):
+        return {"check_outliers_train": "Its radius is for unseen rows, so it accepts these."}
     return {}
 
 
@@ -37,6 +39,7 @@ def expected_failures(estimator):
     [
         SVDD(),
         SVDD(kernel="linear"),
+        SVDD(novelty=True),
         NystroemSVDD(),
         NystroemSVDD(n_components=8),
         SVDDMonitor(),

@@ -79,7 +79,7 @@ def test_a_batch_that_fails_leaves_the_model_and_its_window_whole(model, monkeyp
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("svdd.sphere.training.solve_sphere", interrupt)
+        patch.setattr("svdd.sphere.radius.solve_sphere", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.partial_fit(X[500:600] + 1)
     assert_array_equal(model.decision_function(X), before)

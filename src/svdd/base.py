@@ -26,7 +26,7 @@ from svdd.runtime.arrays import Data, Matrix, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Model = TypeVar("Model")
 # Models are kept beside their estimators, so that scoring changes no estimator and none is saved.

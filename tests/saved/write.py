@@ -39,6 +39,7 @@ if __name__ == "__main__":
         "monitor pipeline": SVDDMonitor(make_pipeline(StandardScaler(), SVDD())).fit(X),
         "series": SeriesMonitor(window=100, drift=[0]).fit(X),
         "svdd window": SVDD(window=50).fit(X, y),
+        "svdd novelty": SVDD(novelty=True).fit(X, y),
         "svc": SVC().fit(X, y),
         "one class": OneClassSVM(nu=0.1).fit(X),
     }

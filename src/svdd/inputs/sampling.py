@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Mask
 
 
 def systematic_sample(weights: Floats, size: int, phase: float = 0.5) -> tuple[Indices, Floats]:
@@ -27,6 +27,20 @@ def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
     cumulative = np.cumsum(weights[order])
     ends = np.searchsorted(cumulative, share * cumulative[-1] * np.array([1 - 1e-12, 1 + 1e-12]))
     return float(values[order[np.minimum(ends, len(values) - 1)]].mean())
+
+
+def cut(share: float, values: Floats, weights: Floats) -> tuple[int, int]:
+    """The last of the lowest values that hold at most this share of the weight, and the next."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    count = int(np.searchsorted(below[:-1], share * below[-1] * (1 + 1e-12), side="right"))
+    return int(order[max(count - 1, 0)]), int(order[count])
+
+
+def near_cut(share: float, values: Floats, errors: Floats, weights: Floats) -> Mask:
+    """The values that could be at the `cut`, given their errors."""
+    low, high = values - errors, values + errors
+    return (high >= low[cut(share, low, weights)[0]]) & (low <= high[cut(share, high, weights)[1]])
 
 
 def thin(rows: Indices, size: int) -> Indices:

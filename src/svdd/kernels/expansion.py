@@ -14,7 +14,7 @@ from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row
 from svdd.kernels.rough import Rough
-from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
@@ -49,6 +49,11 @@ class Basis:
 
     def __len__(self) -> int:
         return self.vectors.shape[0] if self.positions is None else len(self.positions)
+
+    def take(self, rows: Indices | Mask) -> "Basis":
+        if self.positions is None:
+            return Basis(self.kernel, self.vectors[rows])
+        return Basis(self.kernel, self.vectors, self.positions[rows])
 
     @cached_property
     def backend(self) -> Backend:

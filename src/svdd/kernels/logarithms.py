@@ -10,9 +10,8 @@ from svdd.inputs.batches import batches
 from svdd.kernels.chooser import profile_backend
 from svdd.kernels.distances import Distances
 from svdd.kernels.expansion import Basis, Expansion
-from svdd.kernels.kernel import Kernel
 from svdd.kernels.linear_map import LinearMap
-from svdd.kernels.profiles import GAUSSIAN_APART, SAME_ROW
+from svdd.kernels.profiles import GAUSSIAN, GAUSSIAN_APART, SAME_ROW
 from svdd.runtime.arrays import Floats, Matrix
 
 SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops at
@@ -22,24 +21,25 @@ LOWEST_LOG = -1e300
 class Mixture:
     """``sum_j weights[j] * k(x, Z[j])``, with positive weights and the textbook kernel.
 
-    A Gaussian mixture that is ``apart`` leaves out any ``Z[j]`` that is the row itself.
+    The ``Z[j]`` are the vectors of a basis. A mixture that is ``apart`` leaves out any that is
+    the row itself.
     """
 
-    def __init__(self, kernel: Kernel, Z: Matrix, weights: Floats, apart: bool = False) -> None:
-        self.kernel, self.Z, self.weights, self.apart = kernel, Z, weights, apart
-        profile = kernel.profile._replace(shift=0.0)
-        self.backend = profile_backend(
-            profile._replace(shape=GAUSSIAN_APART) if apart else profile, Z
-        )
-        self.basis = Basis(kernel, Z)
-        self.pack = self.backend.pack(
-            np.arange(len(weights)), Expansion(self.basis, weights).weights
-        )
+    def __init__(self, basis: Basis, weights: Floats, apart: bool = False) -> None:
+        self.basis, self.weights, self.apart = basis, Expansion(basis, weights).weights, apart
+        self.kernel, self.Z = basis.kernel, basis.vectors
+        profile = self.kernel.profile._replace(shift=0.0)
+        if apart and profile.shape == GAUSSIAN:
+            profile = profile._replace(shape=GAUSSIAN_APART)
+        self.backend = profile_backend(profile, self.Z, self.kernel.precomputed)
+        self.pack = self.backend.pack(basis.columns, weights)
 
     def logs(self, X: Matrix) -> Floats:
         """The logarithm of the sum, for each row."""
         self.basis.check(X)
         sums = self.backend.product(self.backend.read(X), np.arange(X.shape[0]), self.pack)
+        if self.apart and self.kernel.function != "rbf":  # the compiled loop left nothing out
+            sums[:] = 0.0
         logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), (sums < SMALLEST_SUM).nonzero()[0]
         if len(tiny):
             for rows, terms, log_scale in self._scaled_terms(X[tiny]):
@@ -70,7 +70,7 @@ class Mixture:
 
     @cached_property
     def _columns(self) -> object:
-        return self.backend.pack(np.arange(len(self.weights)))
+        return self.backend.pack(self.basis.columns)
 
     @cached_property
     def _weighted_totals(self) -> Callable[[Floats], Floats]:
@@ -83,7 +83,7 @@ class Mixture:
 
     @cached_property
     def _distances(self) -> Distances:
-        return Distances(self.Z, np.arange(len(self.weights)))
+        return Distances(self.Z, self.basis.columns, self.kernel.precomputed)
 
     def _scaled_terms(self, X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
         """Batches of the kernel values over each row's largest, and the logarithm of that."""

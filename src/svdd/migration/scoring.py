@@ -11,6 +11,7 @@ import numpy as np
 
 from svdd.inputs.containers import Rows
 from svdd.inputs.times import Times, find_times
+from svdd.kernels import Basis
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.calibration.scale import Scale
 from svdd.monitor.parts.views import View
@@ -40,7 +41,7 @@ class PushedView(View, tag="format 2 view"):
 
     @cached_property
     def pushes(self) -> Mixture:
-        return Mixture(self.mixture.kernel, self.outliers, self.outlier_weights)
+        return Mixture(Basis(self.mixture.kernel, self.outliers), self.outlier_weights)
 
     def log_sums(self, Z: Floats) -> Floats:
         pushed = np.log1p(np.exp(self.pushes.logs(Z))) if len(self.outliers) else 0.0

@@ -23,8 +23,8 @@ class NystroemSVDD(SphereDetector):
 
     Parameters
     ----------
-    frac_error : float or (float, float), default=0.05
-        The largest share of the training targets to reject, or the shares for both classes.
+    frac_error : float, (float, float) or "auto", default="auto"
+        The largest share of the training targets to reject, or both classes' shares, as in `SVDD`.
     n_components : int, default=1024
         The most landmarks to use, up to 4096. A narrow sigma needs more of them.
     sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
@@ -77,6 +77,10 @@ class NystroemSVDD(SphereDetector):
     sigma_, radius_, offset_, tuning_results_, solver_, n_iter_, n_features_in_, feature_names_in_
         As in `SVDD`.
 
+    References
+    ----------
+    C. Williams and M. Seeger, "Using the Nyström Method to Speed Up Kernel Machines", NIPS 2000.
+
     Examples
     --------
     >>> import numpy as np
@@ -89,7 +93,7 @@ class NystroemSVDD(SphereDetector):
 
     def __init__(
         self,
-        frac_error: PerClass = 0.05,
+        frac_error: PerClass | str = "auto",
         *,
         n_components: int = 1024,
         sigma: float | str = "auto",

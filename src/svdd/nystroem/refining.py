@@ -37,9 +37,8 @@ def choose_candidates(solution: Solution, n_components: int) -> Indices:
 class Refiner:
     """The current centre on the landmarks, and the weighted sample that it was solved on."""
 
-    def __init__(
-        self, pool: Pool, X: Matrix, rows: TrainingSet, sphere: SolvedSphere, n_components: int
-    ) -> None:
+    def __init__(self, pool: Pool, X: Matrix, sphere: SolvedSphere, n_components: int) -> None:
+        rows = sphere.rows
         self.pool, self.X, self.rows, self.n_components = pool, X, rows, n_components
         self.costs, b = sphere.costs, sphere.solution.coefficients
         self.sums, self.target_mass = pool.sums(X, b), float(b[~rows.is_outlier].sum())

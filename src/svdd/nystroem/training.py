@@ -21,7 +21,7 @@ from svdd.runtime.progress import progress
 from svdd.sphere.fitting import ROUNDING
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
-from svdd.sphere.radius import ripple_margin
+from svdd.sphere.radius import clear_of_ripples, ripple_margin
 from svdd.sphere.training import LabelledRows, SphereFit, solve_exactly
 
 N_REFINEMENTS = 2
@@ -56,8 +56,8 @@ def train_confined(
 
     X = sample.X[exact.merged.index]
     candidates = choose_candidates(exact.solved.solution, n_components)
-    pool, outcome = Pool(exact.rows.gram.kernel, X[candidates]), first.outcome
-    refiner = Refiner(pool, X, exact.rows, exact.solved, n_components)
+    pool, outcome = Pool(exact.solved.rows.gram.kernel, X[candidates]), first.outcome
+    refiner = Refiner(pool, X, exact.solved, n_components)
     if not sample.is_complete:
         for turn in range(1, N_REFINEMENTS + 1):
             seen = run_pass(
@@ -83,9 +83,10 @@ def train_confined(
             or abs(squared_radius - boundary.level) < margin / 2
         ):
             break
-    if exact.may_ripple and parameters.contamination is None:
-        model = SphereModel(centre, squared_radius)
-        squared_radius += ripple_margin(model, census.squared_radius(0.5))
+    if exact.rule is clear_of_ripples:
+        level = SphereModel(centre, squared_radius).level
+        room = min(level, (squared_radius - centre.constant) / 2)
+        squared_radius += 2 * ripple_margin(room, (squared_radius - census.squared_radius(0.5)) / 2)
     support = positions[exact.merged.index[candidates[refiner.chosen]]]
     model = _in_order(centre, np.argsort(support), squared_radius)
     if not model.is_bounded:
@@ -95,7 +96,8 @@ def train_confined(
             "n_components."
         )
     errors = census.errors(squared_radius)
-    return replace(first, model=model, support=np.sort(support), errors=errors, outcome=outcome)
+    found = replace(first, model=model, support=np.sort(support), errors=errors, outcome=outcome)
+    return replace(found, is_overfitted=False)  # few of the rows that set this radius are landmarks
 
 
 def _in_order(centre: Point, order: Indices, squared_radius: float) -> SphereModel:

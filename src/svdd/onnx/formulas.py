@@ -5,12 +5,12 @@ import numpy as np
 from svdd.classifier.layout import pairs, row_against
 from svdd.classifier.model import PairwiseModel
 from svdd.inputs.numbers import LARGEST_VALUE
-from svdd.kernels import Basis, Expansion
+from svdd.kernels import Expansion
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.parts.lenses import Whitening
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
-from svdd.sphere.model import SphereModel
+from svdd.sphere.model import NoveltyModel, SphereModel
 
 NEAR_SPHERE = 1e-5  # closer than this, two logarithms would cancel, and log1p's series takes over
 
@@ -21,6 +21,8 @@ def kernel_sums(expansion: Expansion, x: Tensor) -> Tensor:
 
 
 def sphere_decisions(model: SphereModel, x: Tensor) -> Tensor:
+    if isinstance(model, NoveltyModel):
+        return _novelty_decisions(model, x)
     sums = kernel_sums(model.centre.expansion, x)
     squares = model.centre.constant - (sums + sums)
     if not model.centre.kernel.radial:
@@ -28,8 +30,19 @@ def sphere_decisions(model: SphereModel, x: Tensor) -> Tensor:
     return model.squared_radius - squares.at_least(0.0)
 
 
+def _novelty_decisions(model: NoveltyModel, x: Tensor) -> Tensor:
+    decisions = _log_part(model, +1, x) - model.log_level
+    if (model.centre.expansion.weights >= 0).all():
+        return decisions
+    ratio = _log_part(model, -1, x) - model.log_level
+    rest = ((0.0 - ratio.then("Abs")).then("Exp") + 1.0).then("Log")
+    return decisions - (ratio.at_least(0.0) + rest)  # log(1 + e**ratio), without overflow
+
+
 def log_similarities(model: SphereModel, x: Tensor) -> Tensor:
     """As `SphereModel.log_similarities`."""
+    if isinstance(model, NoveltyModel):
+        return _novelty_decisions(model, x)
     if not model.centre.kernel.radial:
         return sphere_decisions(model, x) / (model.squared_radius or 1.0)
     log_P, below, kept = _log_part(model, +1, x), x.graph.tensor(model.level), model.damping
@@ -51,8 +64,8 @@ def mixture_logs(mixture: Mixture, x: Tensor) -> Tensor:
 
 
 def _log_part(model: SphereModel, sign: int, x: Tensor) -> Tensor:
-    Z, weights = model.part(sign)
-    return Vectors.of(Basis(model.centre.kernel, Z)).log_sums(x, weights)
+    basis, weights = model.part(sign)
+    return Vectors.of(basis).log_sums(x, weights)
 
 
 def pair_decisions(model: PairwiseModel, x: Tensor) -> Tensor:

@@ -80,10 +80,11 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """``gradient`` is exact near the offset and on a sphere's support; elsewhere, on its side."""
+    """``gradient`` is exact near the offset. Elsewhere its ``errors`` cannot change its side."""
 
     coefficients: Floats
     gradient: Floats
+    errors: Floats
     offset: float
     outcome: Outcome
 
@@ -99,14 +100,17 @@ def conclude(
     n_iter: int,
     backend: str,
     failure: Status = Status.STALLED,
+    errors: Floats | None = None,
 ) -> Solution:
     """Snap ``b`` to its bounds, and judge it by the KKT gap alone."""
     lower, upper = problem.lower, problem.upper
     tolerance = problem.tolerance(sum(kkt_interval(b, gradient, lower, upper)) / 2)
     b, lengths = b.copy(), problem.gram.lengths
     gap, offset, is_trusted = settle(b, gradient, lower, upper, lengths, tolerance)
+    if errors is None or not is_trusted:
+        errors = np.zeros(len(b))
     if not is_trusted:
         gradient = problem.gradient(b)
         gap, offset, _ = settle(b, gradient, lower, upper, lengths, tolerance)
     status = Status.CONVERGED if gap <= problem.tolerance(offset) else failure
-    return Solution(b, gradient, offset, Outcome(backend, status, gap, n_iter))
+    return Solution(b, gradient, errors, offset, Outcome(backend, status, gap, n_iter))

@@ -87,7 +87,7 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
             visits = 0
 
     failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
-    return conclude(problem, state.b, state.values, n_iter, "smo", failure)
+    return conclude(problem, state.b, state.values, n_iter, "smo", failure, state.errors)
 
 
 def _shrink(state: LazyGradient, violations: Violations, working_set: Indices) -> None:

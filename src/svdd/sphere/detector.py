@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
 
 from svdd.base import KernelMachine
 from svdd.inputs.batches import map_rows
@@ -11,10 +12,22 @@ from svdd.inputs.containers import as_rows, shaped_like
 from svdd.inputs.validation import check_precomputed
 from svdd.kernels import Expansion, Point
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
-from svdd.sphere.model import SphereModel
+from svdd.runtime.messages import warn
+from svdd.sphere.model import NoveltyModel, SphereModel
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.scoring import balanced_accuracy, noisy_batches
 from svdd.sphere.training import SphereFit
+
+OVERFITTED = "This sphere will reject most unseen normal rows"
+
+
+def _judges_training_rows(estimator: object) -> bool:
+    if getattr(estimator, "novelty", False):
+        raise AttributeError(
+            "With novelty=True, the radius is set for unseen rows, and hardly any training row is "
+            "rejected. To flag training rows, use contamination without novelty."
+        )
+    return True
 
 
 class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
@@ -38,17 +51,22 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         return self._map_rows(self.model_.squared_distances, X)
 
     def score_samples(self, X: Data) -> Results:
-        """Return the negative of `squared_distance`: the lower, the more abnormal."""
+        """Return a score for each row: the lower, the more abnormal.
+
+        It is the negative of `squared_distance`. With ``novelty=True`` it is the logarithm of the
+        kernel sum, which keeps far rows in order.
+        """
         return self._map_rows(self.model_.scores, X)
 
     def decision_function(self, X: Data) -> Results:
-        """Return the squared radius less `squared_distance`: negative outside the sphere."""
+        """Return `score_samples` less ``offset_``, which is negative outside the sphere."""
         return self._map_rows(self.model_.decisions, X)
 
     def predict(self, X: Data) -> Results:
         """Return +1 for rows inside or on the sphere, and -1 for the rest."""
         return self._map_rows(self.model_.labels, X)
 
+    @available_if(_judges_training_rows)
     def fit_predict(self, X: Data, y: Column = None, **fit_params: Column) -> Results:
         """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
         return self.fit(X, y, **fit_params).predict(X)
@@ -117,13 +135,21 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         self.support_ = fit.support
         self.support_vectors_ = like_rows(fit.model.basis.vectors, fit.model.basis.vectors)
         self.dual_coef_ = centre.expansion.weights[None]
-        self.radius_, self.offset_ = math.sqrt(fit.model.squared_radius), -fit.model.squared_radius
+        self.radius_, self.offset_ = math.sqrt(fit.model.squared_radius), fit.model.offset
+        self._is_logarithmic = isinstance(fit.model, NoveltyModel)
         self.sigma_, self.tuning_results_ = fit.sigma, fit.tuning_results
         self.support_fraction_, self.frac_error_ = fit.support_fraction, fit.errors
         self.solver_, self.n_iter_ = fit.outcome.backend, fit.outcome.n_iter
         self._warn_unless_converged(fit.outcome, parameters.easing_advice)
+        if fit.is_overfitted:
+            warn(
+                f"{OVERFITTED}: {fit.support_fraction:.0%} of the targets are support vectors. "
+                "SVDD(novelty=True) sets the radius for unseen rows. A wider sigma helps too."
+            )
 
     def _build_model(self) -> SphereModel:
         basis = self._basis()
         centre = Point(Expansion(basis, np.asarray(self.dual_coef_)[0]), self._centre_term)
+        if self._is_logarithmic:
+            return NoveltyModel(centre, self.radius_**2, self.offset_)
         return SphereModel(centre, -self.offset_)

@@ -25,22 +25,28 @@ class SVDD(Windowed, SphereDetector):
 
     Parameters
     ----------
-    frac_error : float or (float, float), default=0.05
+    frac_error : float, (float, float) or "auto", default="auto"
         One number in [0, 1) for both classes, or ``(target, outlier)``. At most the first share
         of the training targets is rejected. The second sets the price of accepting a labelled
-        outlier, and is no guarantee. 0 is a hard margin.
+        outlier. 0 is a hard margin. "auto" is 0.05, or ``(0.9, 0.05)`` with ``contamination``.
+    novelty : bool, default=False
+        Set the radius so that ``frac_error`` is the share of *unseen* normal rows rejected, and
+        score in logarithms. This is the best way to detect novelties. It needs a radial kernel,
+        and withholds `fit_predict`.
     sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
         The kernel's width; ``gamma = 1 / sigma**2``. "scale" is the root of the summed column
         variances, "narrow" is 0.35 times that, and "median" is the median distance between rows.
         "auto" tunes a radial kernel until ``frac_error + frac_sv`` of the targets are support
-        vectors, which is about the false-alarm rate on new rows. For other kernels it is "scale".
+        vectors. It is "narrow" with ``novelty``, and "scale" with ``contamination`` or with
+        another kernel.
     frac_sv : float, default=0.05
         The share of targets that tuning aims to put on the boundary.
     C : float or (float, float), optional
         The textbook bounds on the coefficients, times each row's weight. Replaces ``frac_error``.
     contamination : float, optional
         Moves the radius so that this share of the training targets lies outside, whatever
-        ``frac_error`` is. Use it to flag outliers in the training rows themselves.
+        ``frac_error`` is. Use it to flag outliers in the training rows themselves. With
+        ``novelty``, each target is judged as if it were unseen.
     outlier_label : object, default=-1
         The value of ``y`` that marks outliers; all other rows are targets. None ignores ``y``.
     kernel : {"rbf", "laplacian", "linear", "poly"} or callable, default="rbf"
@@ -54,7 +60,8 @@ class SVDD(Windowed, SphereDetector):
     coef0 : float, default=1.0
         The constant in the polynomial kernel.
     sigma_bounds : (float, float), optional
-        The range in which to tune sigma. By default it follows the data.
+        The range in which to tune sigma. By default it follows the data. If it is given, "auto"
+        tunes with ``novelty`` or ``contamination`` too.
     max_tuning_samples : int or None, default=5000
         Tune on a sample of this many rows of each class. None uses all.
     solver : {"auto", "smo", "cvxopt", "scipy"}, default="auto"
@@ -82,7 +89,8 @@ class SVDD(Windowed, SphereDetector):
     radius_ : float
         The sphere's radius in feature space.
     offset_ : float
-        ``-radius_**2``, so that ``decision_function = score_samples - offset_``.
+        The score on the sphere, so that ``decision_function = score_samples - offset_``. Without
+        ``novelty`` it is ``-radius_**2``.
     support_ : ndarray of shape (n_SV,)
         The positions of the support vectors in the training ``X``.
     support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
@@ -105,19 +113,24 @@ class SVDD(Windowed, SphereDetector):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if ``X`` had any.
 
+    References
+    ----------
+    D. Tax and R. Duin, "Support Vector Data Description", Machine Learning 54, 2004.
+
     Examples
     --------
     >>> import numpy as np
     >>> from svdd import SVDD
     >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> SVDD().fit(X).predict([[0.0, 0.0], [5.0, 5.0]])
+    >>> SVDD(novelty=True).fit(X).predict([[0.0, 0.0], [5.0, 5.0]])
     array([ 1, -1])
     """
 
     def __init__(
         self,
-        frac_error: PerClass = 0.05,
+        frac_error: PerClass | str = "auto",
         *,
+        novelty: bool = False,
         sigma: float | str = "auto",
         frac_sv: float = 0.05,
         C: PerClass | None = None,
@@ -139,6 +152,7 @@ class SVDD(Windowed, SphereDetector):
         window: int | None = None,
     ) -> None:
         self.frac_error = frac_error
+        self.novelty = novelty
         self.sigma = sigma
         self.frac_sv = frac_sv
         self.C = C

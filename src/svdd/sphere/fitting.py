@@ -1,7 +1,9 @@
 """Pose the smallest sphere as a quadratic programme, and keep the promise on the targets.
 
 With centre c = sum_i b[i] phi(x[i]) and p = -diag(K) / 2, a row's squared distance from the centre
-is ``b'Kb - 2 g[i]``. So the sphere is a threshold on the gradient: rows below it lie outside.
+is ``b'Kb - 2 g[i]``. So the sphere is a threshold on the gradient: rows below it lie outside. A
+*clearance* is added to the outliers' p, which holds them that far below the threshold. A row's
+*height* is its gradient without that.
 """
 
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svdd.inputs.sampling import cut
 from svdd.kernels import Gram
 from svdd.qp import Problem, Settings, Solution, solve, warm_start
 from svdd.qp.kkt import TINY
@@ -50,6 +53,7 @@ class Costs(NamedTuple):
     target: float
     outlier: float
     promise: float | None  # the largest share of targets that may be rejected
+    clearance: float = 0.0
 
     def rejected_share(self, rows: TrainingSet) -> float:
         """The promise, or the share of the targets that the textbook bounds let lie outside."""
@@ -61,24 +65,60 @@ class Costs(NamedTuple):
         return rows.weights * np.where(rows.is_outlier, self.outlier, self.target)
 
 
-@dataclass(frozen=True)
-class SolvedSphere:
-    """The solver's answer, and the gradient below which a row lies outside."""
-
-    solution: Solution
-    costs: Costs  # those of the last solve
-    threshold: float
-
-    @property
-    def outside(self) -> Mask:
-        return self.solution.gradient < self.threshold
-
-
 class Guess(NamedTuple):
     """The coefficients of a similar sphere on the same rows, and its gradient if that is known."""
 
     coefficients: Floats
     gradient: Floats | None = None
+
+
+@dataclass(frozen=True)
+class SolvedSphere:
+    """The last problem that was posed, and the solver's answer."""
+
+    rows: TrainingSet
+    costs: Costs
+    problem: Problem
+    solution: Solution
+    threshold: float  # the height below which a row lies outside
+
+    @property
+    def guess(self) -> Guess:
+        return Guess(self.solution.coefficients, self.solution.gradient)
+
+    @property
+    def heights(self) -> Floats:
+        """Within the solution's errors."""
+        return self.solution.gradient - self.costs.clearance * self.rows.is_outlier
+
+    def exact_heights(self, rows: Indices) -> Floats:
+        gradient, is_rough = self.solution.gradient[rows], self.solution.errors[rows] > 0
+        gradient[is_rough] = self.problem.gradient(self.solution.coefficients, rows[is_rough])
+        return gradient - self.costs.clearance * self.rows.is_outlier[rows]
+
+    def rounding(self, rows: Indices) -> Floats:
+        """How much lower these rows' heights could come out when they are scored again."""
+        gram, b = self.problem.gram, np.abs(self.solution.coefficients)
+        if gram.kernel.radial:
+            size = b.sum() * np.abs(self.solution.gradient[rows])
+        else:
+            size = gram.lengths[rows] * (gram.lengths[rows] + np.sum(b * gram.lengths))
+        return ROUNDING * size + SAFETY * self.problem.tolerance(self.solution.offset)
+
+    def errors(self, threshold: float) -> Floats:
+        """The shares of targets below this height, and of outliers that are not."""
+        heights, rows = self.heights, self.rows
+        unsure = np.flatnonzero(np.abs(heights - threshold) < self.solution.errors)
+        heights[unsure] = self.exact_heights(unsure)
+        outside, is_target = heights < threshold, ~rows.is_outlier
+        return np.array([rows.share(outside, is_target), rows.share(~outside, ~is_target)])
+
+    def after(self, earlier: "SolvedSphere | None") -> "SolvedSphere":
+        """With the steps of an earlier solve added to its own."""
+        outcome = self.solution.outcome
+        n_iter = outcome.n_iter + (earlier.solution.outcome.n_iter if earlier else 0)
+        solution = replace(self.solution, outcome=outcome._replace(n_iter=n_iter))
+        return replace(self, solution=solution)
 
 
 def solve_sphere(
@@ -91,30 +131,33 @@ def solve_sphere(
     """Solve, and solve again while labelled outliers push too many targets out.
 
     The targets' coefficients sum to 1 + m, where m is the outliers' mass, and a rejected target
-    is at its bound. Multiplying that bound by 1 + m therefore restores the promised share.
+    is at its bound. Multiplying the first bound by 1 + m therefore restores the promised share.
     """
-    first_cost, n_iter = costs.target, 0
+    sphere = None
     for _ in range(MAX_SOLVES):
         problem = pose(rows, costs, settings.tol)
         solution = solve(problem, settings, guess and warm_start(problem, *guess), report)
-        n_iter += solution.outcome.n_iter
-        solution = replace(solution, outcome=solution.outcome._replace(n_iter=n_iter))
-        sphere = SolvedSphere(solution, costs, _threshold(problem, solution))
-        rejected = rows.share(sphere.outside, ~rows.is_outlier)
+        solved = SolvedSphere(rows, costs, problem, solution, solution.offset).after(sphere)
+        # Every target below its bound must be safely inside.
+        inside = np.flatnonzero(~rows.is_outlier & (solution.coefficients < problem.upper))
+        sphere = _lowered_to(solved, inside)
+        rejected = rows.share(solution.gradient < sphere.threshold, ~rows.is_outlier)
         if costs.promise is None or rejected <= costs.promise * (1 + 1e-12):
             return sphere
         if not solution.converged:
             break
-        guess = Guess(solution.coefficients, solution.gradient)
-        costs = costs._replace(target=first_cost * (1 - guess.coefficients[rows.is_outlier].sum()))
-    return _widen(sphere, problem, rows)
+        guess, allowed = sphere.guess, costs.promise * rows.weights[~rows.is_outlier].sum()
+        costs = costs._replace(target=guess.coefficients[~rows.is_outlier].sum() / allowed)
+    assert sphere is not None
+    return _widened(sphere)
 
 
 def pose(rows: TrainingSet, costs: Costs, tol: float) -> Problem:
     """The dual problem, with ``tol`` relative to the sphere's own scale."""
     bounds = costs.bounds(rows)
     lower, upper = np.where(rows.is_outlier, -bounds, 0.0), np.where(rows.is_outlier, 0.0, bounds)
-    return Problem(rows.gram, -rows.gram.diagonal / 2, lower, upper, 1.0, _tolerance(rows, tol))
+    linear = costs.clearance * rows.is_outlier - rows.gram.diagonal / 2
+    return Problem(rows.gram, linear, lower, upper, 1.0, _tolerance(rows, tol))
 
 
 def _tolerance(rows: TrainingSet, tol: float) -> Callable[[float], float]:
@@ -135,39 +178,28 @@ def _tolerance(rows: TrainingSet, tol: float) -> Callable[[float], float]:
     return lambda offset: tol * max(float(median) / 16, TINY)
 
 
-def _safe_gradient(problem: Problem, solution: Solution) -> Floats:
-    """The least that each row's gradient could come to when the row is scored again."""
-    b, lengths = np.abs(solution.coefficients), problem.gram.lengths
-    if problem.gram.kernel.radial:
-        size = b.sum() * np.abs(solution.gradient)
-    else:
-        size = lengths * (lengths + np.sum(b * lengths))
-    return solution.gradient - ROUNDING * size - SAFETY * problem.tolerance(solution.offset)
+def _lowered_to(sphere: SolvedSphere, targets: Indices) -> SolvedSphere:
+    """With a threshold that leaves these rows inside."""
+    lowest = (sphere.solution.gradient[targets] - sphere.rounding(targets)).min(initial=np.inf)
+    return replace(sphere, threshold=min(sphere.threshold, float(lowest)))
 
 
-def _threshold(problem: Problem, solution: Solution) -> float:
-    """The offset, lowered until every target below its bound is safely inside."""
-    inside = (problem.upper > 0) & (solution.coefficients < problem.upper)
-    lowest = _safe_gradient(problem, solution)[inside].min(initial=np.inf)
-    return min(solution.offset, float(lowest))
-
-
-def _widen(sphere: SolvedSphere, problem: Problem, rows: TrainingSet) -> SolvedSphere:
-    """Lower the threshold just enough to keep the promise."""
+def _widened(sphere: SolvedSphere) -> SolvedSphere:
+    """With a threshold that is just low enough to keep the promise."""
     assert sphere.costs.promise is not None
-    gradient = _safe_gradient(problem, sphere.solution)[~rows.is_outlier]
-    order = np.argsort(gradient)
-    cumulative = np.cumsum(rows.weights[~rows.is_outlier][order])
-    first_inside = np.searchsorted(cumulative, sphere.costs.promise * cumulative[-1], side="right")
-    return replace(sphere, threshold=min(sphere.threshold, float(gradient[order[first_inside]])))
+    targets = np.flatnonzero(~sphere.rows.is_outlier)
+    heights = sphere.exact_heights(targets) - sphere.rounding(targets)
+    first_inside = cut(sphere.costs.promise, heights, sphere.rows.weights[targets])[1]
+    return replace(sphere, threshold=min(sphere.threshold, float(heights[first_inside])))
 
 
-def support_fraction(rows: TrainingSet, sphere: SolvedSphere) -> float:
+def support_fraction(sphere: SolvedSphere) -> float:
     """The share of the targets that are support vectors.
 
     A repeated or heavy row counts for as many typical rows as its coefficient needs. Counting
     all its weight would let one boundary row, repeated often, decide the share.
     """
+    rows = sphere.rows
     weights = rows.weights[~rows.is_outlier]
     b = sphere.solution.coefficients[~rows.is_outlier]
     typical = np.sort(weights)[(len(weights) - 1) // 2]

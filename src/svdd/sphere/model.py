@@ -39,6 +39,11 @@ class SphereModel:
         return self.centre.expansion.basis
 
     @property
+    def offset(self) -> float:
+        """The score on the sphere."""
+        return -self.squared_radius
+
+    @property
     def level(self) -> float:
         """The value of a radial kernel's sum on the sphere."""
         return (self.centre.horizon - self.squared_radius) / 2
@@ -103,24 +108,60 @@ class SphereModel:
         if kernel.radial:
             means = self._positive.local_means(X)
         else:
-            Z, b = self.part(+1)
-            means = (b / b.sum()) @ Z
+            basis, b = self.part(+1)
+            means = (b / b.sum()) @ basis.vectors
         return (dense(X) - means) * math.sqrt(kernel.gamma)
 
     def contributions(self, X: Matrix) -> Floats:
         return self.residuals(X) ** 2
 
-    def part(self, sign: int) -> tuple[Matrix, Floats]:
+    def part(self, sign: int) -> tuple[Basis, Floats]:
         """The support vectors whose coefficients have this sign, and those coefficients' sizes."""
         expansion = self.centre.expansion
         rows = np.flatnonzero(sign * expansion.weights > 0)
-        return expansion.basis.vectors[rows], np.abs(expansion.weights[rows])
+        return expansion.basis.take(rows), np.abs(expansion.weights[rows])
 
     @cached_property
     def _positive(self) -> Mixture:
-        return Mixture(self.centre.kernel, *self.part(+1))
+        return Mixture(*self.part(+1))
 
     @cached_property
     def _negative(self) -> Mixture | None:
-        Z, weights = self.part(-1)
-        return Mixture(self.centre.kernel, Z, weights) if len(weights) else None
+        basis, weights = self.part(-1)
+        return Mixture(basis, weights) if len(weights) else None
+
+
+@dataclass(frozen=True)
+class NoveltyModel(SphereModel):
+    """A sphere whose level may be too faint for a distance to tell, so it scores in logarithms.
+
+    With P and N as in `log_similarities`, the decision is ``log(P / (level + N))``.
+    """
+
+    log_level: float
+
+    @property
+    def offset(self) -> float:
+        return self.log_level
+
+    def at_level(self, other: SphereModel) -> "NoveltyModel":
+        assert isinstance(other, NoveltyModel)
+        return NoveltyModel(self.centre, super().at_level(other).squared_radius, other.log_level)
+
+    def scores(self, X: Matrix) -> Floats:
+        return self.decisions(X) + self.log_level
+
+    def decisions(self, X: Matrix) -> Floats:
+        log_N = -np.inf if self._negative is None else self._negative.logs(X)
+        return self._positive.logs(X) - np.logaddexp(self.log_level, log_N)
+
+    def labels(self, X: Matrix) -> Indices:
+        expansion, level = self.centre.expansion, math.expm1(self.log_level)
+        rounding = FAINTEST_LEVEL * np.abs(expansion.weights).sum()
+        surplus = expansion.sums_beside(X, level) - level
+        if len(close := np.flatnonzero(np.abs(surplus) < rounding)):
+            surplus[close] = self.decisions(X[close])
+        return np.where(surplus >= 0, 1, -1)
+
+    def log_similarities(self, X: Matrix) -> Floats:
+        return self.decisions(X)

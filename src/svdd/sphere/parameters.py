@@ -6,13 +6,16 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from svdd.inputs.validation import check_number, check_option
+from svdd.inputs.validation import check_flag, check_number, check_option
 from svdd.kernels import RADIAL, KernelFunction
 from svdd.runtime.arrays import Seed
 from svdd.sphere.fitting import Costs
 
 SIGMA_RULES = ("auto", "scale", "median", "narrow")
 SIGMA_RANGE = 1e-120, 1e120  # 1 / sigma**2 stays finite and non-zero
+# frac_error="auto". Among contaminated rows, a centre that is spread over most of them cannot be
+# pulled around an outlier.
+USUAL_ERROR, SPREAD_ERROR = 0.05, 0.9
 FEWEST_ERRORS = 1e-200  # fewer allowed errors than this are a hard margin
 
 # One value for both classes, or one for the targets and one for the outliers.
@@ -23,7 +26,8 @@ PerClass: TypeAlias = float | tuple[float, float]
 class SphereParameters:
     """`SVDD` documents each of them."""
 
-    frac_error: PerClass = 0.05
+    frac_error: PerClass | str = "auto"
+    novelty: bool = False
     sigma: float | str = "auto"
     frac_sv: float = 0.05
     C: PerClass | None = None
@@ -46,7 +50,10 @@ class SphereParameters:
 
     def __post_init__(self) -> None:
         check_option("metric", self.metric, ("euclidean", "precomputed"))
-        for fraction in _pair("frac_error", self.frac_error):
+        check_flag("novelty", self.novelty)
+        if isinstance(self.frac_error, str):
+            check_option("frac_error", self.frac_error, ("auto",), "one or two numbers")
+        for fraction in self.error_shares:
             check_number("frac_error", fraction, 0, 1, "[)")
         check_number("frac_sv", self.frac_sv, 0, 1, "[]")
         if self.contamination is not None:
@@ -62,6 +69,8 @@ class SphereParameters:
             check_option("kernel", self.kernel, (*RADIAL, "linear", "poly"), also)
         if self.precomputed and self.kernel not in RADIAL:
             raise ValueError("metric='precomputed' needs kernel='rbf' or kernel='laplacian'.")
+        if self.novelty and self.kernel not in RADIAL:
+            raise ValueError("novelty=True needs kernel='rbf' or kernel='laplacian'.")
         if self.kernel == "poly":  # with a negative one there is no feature space, so no sphere
             check_number("coef0", self.coef0, ends="[)")
         if self.sigma_bounds is not None:
@@ -76,8 +85,22 @@ class SphereParameters:
         return self.metric == "precomputed"
 
     @property
-    def tunes_sigma(self) -> bool:
-        return self.sigma == "auto" and self.kernel in RADIAL
+    def error_shares(self) -> tuple[float, float]:
+        """``frac_error``, for the targets and for the outliers."""
+        if isinstance(self.frac_error, str):
+            return USUAL_ERROR if self.contamination is None else SPREAD_ERROR, USUAL_ERROR
+        return _pair("frac_error", self.frac_error)
+
+    @property
+    def sigma_rule(self) -> float | str:
+        """``sigma``, with "auto" replaced by what it stands for here. That may be "tuned"."""
+        if self.sigma != "auto":
+            return self.sigma
+        if self.kernel not in RADIAL:
+            return "scale"
+        if self.sigma_bounds is not None:
+            return "tuned"
+        return "narrow" if self.novelty else "tuned" if self.contamination is None else "scale"
 
     @property
     def easing_advice(self) -> str:
@@ -92,7 +115,7 @@ class SphereParameters:
                 "least one normal row."
             )
         if self.C is None:
-            fractions = _pair("frac_error", self.frac_error)
+            fractions = self.error_shares
             allowed = target_weight * fractions[0], outlier_weight * fractions[1]
             target, outlier = (1 / float(n) if n > FEWEST_ERRORS else math.inf for n in allowed)
             return Costs(target, outlier, float(fractions[0]))

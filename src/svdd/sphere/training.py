@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from svdd.inputs.merging import MergedRows, merge_rows
-from svdd.inputs.sampling import weighted_quantile
 from svdd.kernels import Basis, Expansion, Gram, Kernel, Point
 from svdd.kernels.origins import typical_row
 from svdd.kernels.widths import median_distance, total_variance
@@ -21,12 +21,19 @@ from svdd.sphere.fitting import (
     Guess,
     SolvedSphere,
     TrainingSet,
-    solve_sphere,
     support_fraction,
 )
-from svdd.sphere.model import SphereModel
+from svdd.sphere.model import NoveltyModel, SphereModel
+from svdd.sphere.novelty import rejecting_unseen
 from svdd.sphere.parameters import SphereParameters
-from svdd.sphere.radius import ripple_margin, squared_radius_rejecting
+from svdd.sphere.radius import (
+    Boundary,
+    Rule,
+    as_solved,
+    clear_of_ripples,
+    rejecting,
+    solve_to_boundary,
+)
 from svdd.sphere.tuning import SigmaSearch, tuning_sample
 from svdd.sphere.voids import has_void
 
@@ -35,6 +42,7 @@ N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
 # Tuning's default range. Beyond the top, a radial kernel is as good as linear.
 LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30  # in median distances
 MIN_ROWS_FOR_GOAL, FAR_FROM_GOAL = 100, 0.05  # fewer rows are expected to miss it
+MOST, MIN_ROWS_FOR_WARNING = 0.5, 20  # fewer rows are a toy, whose sphere always needs most
 
 
 class LabelledRows(NamedTuple):
@@ -66,6 +74,7 @@ class SphereFit:
     errors: Floats  # the shares of targets rejected and of outliers accepted
     tuning_results: dict[str, Floats] | None
     outcome: Outcome
+    is_overfitted: bool  # whether it would reject most unseen normal rows, unasked
 
 
 @dataclass(frozen=True)
@@ -73,13 +82,12 @@ class ExactSphere:
     """The solved problem on the distinct rows of ``X``."""
 
     X: Matrix
-    parameters: SphereParameters
     merged: MergedRows
-    rows: TrainingSet
     solved: SolvedSphere
+    rule: Rule
+    boundary: Boundary
     sigma: float
     search: SigmaSearch | None
-    may_ripple: bool  # whether sigma is the one that tuning found
 
     def as_start(self) -> SphereStart:
         """The coefficients and roughly the distances of the caller's rows, for a later fit."""
@@ -92,44 +100,31 @@ class ExactSphere:
 
     @property
     def _constant(self) -> float:
-        solution = self.solved.solution
-        return float(
-            np.sum(solution.coefficients * (solution.gradient + self.rows.gram.diagonal / 2))
-        )
+        b, diagonal = self.solved.solution.coefficients, self.solved.rows.gram.diagonal
+        return float(np.sum(b * (self.solved.heights + diagonal / 2)))
 
     def as_fit(self) -> SphereFit:
         """The same sphere, in terms of the caller's rows."""
-        rows, solved, kernel = self.rows, self.solved, self.rows.gram.kernel
+        solved, rows, boundary = self.solved, self.solved.rows, self.boundary
         b, outcome = solved.solution.coefficients, solved.solution.outcome
         support, _, shared_out = self.merged.share_out(b[None], solved.costs.bounds(rows))
-        basis = Basis.among(kernel, self.X, support)
+        basis = Basis.among(rows.gram.kernel, self.X, support)
         centre = Point(Expansion(basis, shared_out[0]), self._constant)
-        model = SphereModel.reaching(centre, centre.constant - 2 * solved.threshold)
-        outside, is_target = solved.outside, ~rows.is_outlier
-        weights = rows.weights[is_target]
-        if (contamination := self.parameters.contamination) is not None:
-            distances = centre.squared_distances(self.X[self.merged.index])
-            squared_radius = squared_radius_rejecting(contamination, distances[is_target], weights)
-            model, outside = (
-                SphereModel.reaching(centre, squared_radius),
-                distances > squared_radius,
-            )
-        elif self.may_ripple:
-            distances = centre.constant - 2 * solved.solution.gradient
-            if margin := ripple_margin(
-                model, weighted_quantile(distances[is_target], weights, 0.5)
-            ):
-                model = SphereModel.reaching(centre, model.squared_radius + margin)
-                outside = distances > model.squared_radius
-        n_tuning_steps = self.search.n_iter if self.search else 0
+        model = SphereModel.reaching(centre, centre.constant - 2 * boundary.threshold)
+        if boundary.log_level is not None:
+            model = NoveltyModel(centre, model.squared_radius, boundary.log_level)
+        share, n_tuning_steps = support_fraction(solved), self.search.n_iter if self.search else 0
         return SphereFit(
             model,
             support,
             self.sigma,
-            support_fraction(rows, solved),
-            np.array([rows.share(outside, is_target), rows.share(~outside, ~is_target)]),
+            share,
+            solved.errors(boundary.threshold),
             self.search.results() if self.search else None,
             outcome._replace(n_iter=outcome.n_iter + n_tuning_steps),
+            is_overfitted=self.rule in (as_solved, clear_of_ripples)
+            and int(np.sum(~rows.is_outlier)) >= MIN_ROWS_FOR_WARNING
+            and share > max(MOST, solved.costs.rejected_share(rows) + 2 * FAR_FROM_GOAL),
         )
 
 
@@ -150,7 +145,7 @@ def solve_exactly(
     start: SphereStart | None = None,
 ) -> ExactSphere:
     """Merge the rows, choose sigma, and solve."""
-    X = data.X
+    X, contamination = data.X, parameters.contamination
     merged = merge_rows(X, data.is_outlier.astype(np.int8), data.weights)
     is_outlier = merged.labels == 1
     costs = parameters.costs(merged.weights[~is_outlier].sum(), merged.weights[is_outlier].sum())
@@ -158,25 +153,16 @@ def solve_exactly(
     check_size(len(merged.index), settings.solver)
 
     targets = X, merged.index[~is_outlier], merged.weights[~is_outlier], parameters.precomputed
-    if not isinstance(parameters.sigma, str):
-        sigma = float(parameters.sigma)
-    elif not is_numeric(X):  # the user's kernel has its own width
-        sigma = 1.0
-    elif parameters.sigma == "median":
-        sigma = median_distance(*targets)
-    else:
-        sigma = math.sqrt(total_variance(*targets)) * (
-            NARROW if parameters.sigma == "narrow" else 1
-        )
+    sigma = _first_sigma(parameters.sigma_rule, *targets)
     origin = typical_row(X, targets[1]) if parameters.kernel == "linear" else None
     shape = parameters.degree, parameters.coef0
     kernel = Kernel(parameters.kernel, sigma**-2, *shape, origin, parameters.precomputed)
     rows = TrainingSet(Gram.of(kernel, X, merged.index), merged.weights, is_outlier)
 
-    guess, search, may_ripple = None, None, parameters.tunes_sigma
+    guess, search, may_ripple = None, None, parameters.sigma_rule == "tuned"
     if start is not None:  # the nearer a row, the higher its gradient
         guess = Guess(merged.add_up(start.coefficients), -start.squared_distances[merged.index])
-    if parameters.tunes_sigma:
+    if parameters.sigma_rule == "tuned":
         median = median_distance(*targets, n_sampled=N_MEDIAN_ROWS)
         bounds = parameters.sigma_bounds
         if bounds is None:
@@ -195,9 +181,30 @@ def solve_exactly(
         guess = best.guess if sample is rows else guess
         sigma, rows = best.sigma, rows.with_sigma(best.sigma)
 
+    rule: Rule = clear_of_ripples if may_ripple else as_solved
+    if parameters.novelty:
+        share = parameters.error_shares[0] if contamination is None else contamination
+        rule = partial(rejecting_unseen, share, X, merged.index)
+    elif contamination is not None:
+        rule = partial(rejecting, contamination)
     with progress("Fitting", settings.verbose) as report:
-        solved = solve_sphere(rows.cached(settings.cache_size), costs, settings, guess, report)
-    return ExactSphere(X, parameters, merged, rows, solved, sigma, search, may_ripple)
+        rows = rows.cached(settings.cache_size)
+        solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
+    return ExactSphere(X, merged, solved, rule, boundary, sigma, search)
+
+
+def _first_sigma(
+    rule: float | str, X: Matrix, rows: Indices, weights: Floats, precomputed: bool
+) -> float:
+    """The width by ``rule``; for one that is to be tuned, by "scale"."""
+    if not isinstance(rule, str):
+        return float(rule)
+    if not is_numeric(X):  # the user's kernel has its own width
+        return 1.0
+    if rule == "median":
+        return median_distance(X, rows, weights, precomputed)
+    scale = math.sqrt(total_variance(X, rows, weights, precomputed))
+    return NARROW * scale if rule == "narrow" else scale
 
 
 def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
@@ -205,7 +212,7 @@ def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
         warn(
             f"The goal of {goal:.0%} support vectors is out of reach on this data: at best there "
             f"are {share:.0%}, so expect as many false alarms on new rows. More rows or fewer "
-            "columns help. SVDDMonitor holds a false-alarm rate on any data."
+            "columns help. SVDD(novelty=True) holds a false-alarm rate on any data."
         )
 
 

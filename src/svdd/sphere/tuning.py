@@ -151,9 +151,7 @@ class SigmaSearch:
         nearest = min(wider, default=max(self.trials, default=None))
         guess = None if nearest is None else self.trials[nearest].guess
         sphere = solve_sphere(rows, self.costs, self.settings, guess)
-        share = support_fraction(rows, sphere)
+        share = support_fraction(sphere)
         done = (len(self.trials) + 1) / USUAL_TRIALS
         self.report(done, f"sigma {sigma:.3g}: {share:.1%} support vectors, goal {self.goal:.1%}")
-        solution = sphere.solution
-        guess = Guess(solution.coefficients, solution.gradient)
-        return Trial(sigma, share, guess, solution.outcome.n_iter)
+        return Trial(sigma, share, sphere.guess, sphere.solution.outcome.n_iter)

@@ -58,4 +58,4 @@ class KnownFaults(Part, tag="known faults"):
     @cached_property
     def _normal(self) -> Mixture:
         rows = self.weights < 0
-        return Mixture(self.expansion.basis.kernel, self.vectors[rows], -self.weights[rows])
+        return Mixture(self.expansion.basis.take(rows), -self.weights[rows])

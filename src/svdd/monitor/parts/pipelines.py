@@ -1,5 +1,6 @@
 """Fit and apply a sphere that may stand at the end of a pipeline, or of nested ones."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from svdd.inputs.sampling import thin
 from svdd.inputs.snapshots import Snapshot
 from svdd.monitor.parts.directions import AffineSteps, swapped_contributions
 from svdd.runtime.arrays import Data, Floats, Indices, Matrix, dense
-from svdd.sphere.detector import SphereDetector
+from svdd.sphere.detector import OVERFITTED, SphereDetector
 from svdd.sphere.exact import SVDD
 from svdd.sphere.model import SphereModel
 from svdd.sphere.scoring import noisy_batches
@@ -235,7 +236,9 @@ def _fit_sphere(sphere: BaseEstimator, normal: Data, outliers: Data | Rows | Non
         rows = Snapshot.of(rows).followed_by(Snapshot.of(as_rows(outliers))).restore()
         labels = np.full(rows.shape[0], sphere.outlier_label, dtype=object)
         labels[:n_normal] = f"not {sphere.outlier_label}"
-    sphere.fit(native(rows), labels)
+    with warnings.catch_warnings():  # the monitor sets a threshold of its own
+        warnings.filterwarnings("ignore", OVERFITTED)
+        sphere.fit(native(rows), labels)
 
 
 def _refuse_mixing(steps: Sequence[BaseEstimator], X: Rows) -> None:

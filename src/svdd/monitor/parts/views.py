@@ -8,7 +8,7 @@ import numpy as np
 
 from svdd.inputs.merging import fingerprints
 from svdd.inputs.sampling import thinned
-from svdd.kernels import Kernel
+from svdd.kernels import Basis, Kernel
 from svdd.kernels.distances import Distances
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.calibration.scale import Gauge
@@ -81,7 +81,7 @@ class View(Part, tag="view"):
     @cached_property
     def mixture(self) -> Mixture:
         kernel = Kernel("rbf", self.sigma**-2)
-        return Mixture(kernel, self.vectors, self.weights, self.leaves_one_out)
+        return Mixture(Basis(kernel, self.vectors), self.weights, self.leaves_one_out)
 
     def log_sums(self, Z: Floats) -> Floats:
         return self.mixture.logs(Z)
