@@ -1,4 +1,4 @@
-"""Run scikit-learn's installed SVM tests with this package's SVC and OneClassSVM swapped in.
+"""Run scikit-learn's installed SVM tests with this package's three classes swapped in.
 
 This module is both a section of the benchmarks, and the pytest plugin that does the swapping.
 """
@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from functools import wraps
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,6 @@ import sklearn.svm
 import svdd.svm
 
 FILES = "test_svm.py", "test_sparse.py"
-DROP = "--drop-probability"
 HEADLINE = "Tests that reach our classes"
 uses, outcomes = [], {}
 
@@ -26,26 +24,15 @@ def run(source):
     with tempfile.NamedTemporaryFile(suffix=".ini") as empty:  # leaves out this project's settings
         command = [sys.executable, "-m", "pytest", "-p", __name__, "-p", "no:cacheprovider"]
         command += ["-c", empty.name, "--tb=no", "-rN", *tests]
-        for title, flags in ("As they are", []), ("With probability=True dropped", [DROP]):
-            report = subprocess.run(command + flags, capture_output=True, text=True).stdout
-            summary = report[report.index(HEADLINE) : report.rindex("===== ")]
-            print(f"\n{title}. {summary.strip('=')}")
-
-
-def pytest_addoption(parser):
-    parser.addoption(DROP, action="store_true", help="many tests set it and test something else")
+        report = subprocess.run(command, capture_output=True, text=True).stdout
+    print(f"\n{report[report.index(HEADLINE) : report.rindex('===== ')].strip('=')}")
 
 
 def pytest_configure(config):
-    for name in svdd.svm.__all__:
+    for name in "SVC", "SVR", "OneClassSVM":
         kind = getattr(svdd.svm, name)
         setattr(sklearn.svm, name, kind)
         kind.__getattribute__ = _counted(kind.__getattribute__)
-    if config.getoption(DROP):
-        fit = svdd.svm.SVC.fit
-        svdd.svm.SVC.fit = wraps(fit)(
-            lambda self, *a, **k: fit(self.set_params(probability=False), *a, **k)
-        )
 
 
 def _counted(get):

@@ -23,7 +23,7 @@ from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.base import FORMAT_VERSION
 from svdd.monitor.whitening import Whitener
 from svdd.onnx import to_onnx
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 
 
 def load(exported):
@@ -104,6 +104,31 @@ def test_float32_input_and_a_sparse_fit():
 def test_a_nan_row_is_never_called_normal(model):
     labels, _ = run(model.fit(normal(200, 2)), np.array([[0.0, 0.0], [np.nan, 0.0]]))
     assert labels.tolist() == [1, -1]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"kernel": "linear"}, {"kernel": "poly"}, {"epsilon": 50}], ids=str
+)
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_a_regressor_gives_its_prediction(options, in_pipeline):
+    X = pd.DataFrame(normal(200, 2) + 3, columns=["a", "prediction"])
+    model = make_pipeline(StandardScaler(), SVR(**options)) if in_pipeline else SVR(**options)
+    session = load(to_onnx(model.fit(X, np.sin(X["a"])), X))
+    inputs = {"a": X[["a"]].to_numpy(), "prediction_": X[["prediction"]].to_numpy()}
+    assert_allclose(session.run(["prediction"], inputs)[0][:, 0], model.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_probabilities_are_a_third_output(n_classes, in_pipeline):
+    X, model = normal(200, n_classes), SVC(probability=True)
+    model = make_pipeline(StandardScaler(), model) if in_pipeline else model
+    session = load(to_onnx(model.fit(X, X.argmax(axis=1)), X))
+    found = session.run(["label", "scores", "probabilities"], {"X": X})
+    for values, method in zip(
+        found, ["predict", "decision_function", "predict_proba"], strict=True
+    ):
+        assert_allclose(values, getattr(model, method)(X), atol=1e-8)
 
 
 def test_refusals():

@@ -19,11 +19,11 @@ from support import normal, two_classes
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.base import FORMAT_VERSION
 from svdd.monitor.whitening import Whitener
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 
 SAVED = Path(__file__).parent / "saved"
 TRUSTED = [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, Whitener, sparse.csr_matrix]
-TRUSTED += [SeriesMonitor, SVC, OneClassSVM]
+TRUSTED += [SeriesMonitor, SVC, SVR, OneClassSVM]
 FORMATS = {
     "pickle": (
         lambda model, path: path.write_bytes(pickle.dumps(model)),
@@ -33,7 +33,8 @@ FORMATS = {
     "skops": (skops.io.dump, lambda path: skops.io.load(path, trusted=TRUSTED)),
 }
 MODELS = [SVDD(), NystroemSVDD(n_components=10), SMOClassifier(kernel="linear"), SVDDMonitor()]
-MODELS += [SeriesMonitor(window=100), SVDD(window=50), SVC(), OneClassSVM(), SVDD(novelty=True)]
+MODELS += [SeriesMonitor(window=100), SVDD(window=50), SVC(), OneClassSVM()]
+MODELS += [SVDD(novelty=True), SVC(probability=True), SVR(kernel="linear")]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -45,7 +46,9 @@ def test_round_trip(model, kind, tmp_path):
     save(model, tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert vars(loaded).keys() == vars(model).keys()
-    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+    for method in "predict", "decision_function", "predict_proba":
+        if hasattr(model, method):
+            assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -57,7 +60,7 @@ def test_models_of_every_format_version_load_and_score_alike(version, kind):
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         X = expected.pop("X")
         for method, values in expected.items():
-            compare = assert_array_equal if method == "predict" else assert_allclose
+            compare = assert_array_equal if isinstance(values[0], str) else assert_allclose
             compare(getattr(models[name], method)(X), values)
         assert vars(clone(models[name])).keys() == vars(type(models[name])()).keys()
 

@@ -12,7 +12,7 @@ from support import two_classes
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.monitor.whitening import Whitener
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 
 
 def expected_failures(estimator):
@@ -22,7 +22,7 @@ def expected_failures(estimator):
             "check_methods_sample_order_invariance": in_order,
             "check_methods_subset_invariance": in_order,
         }
-    if isinstance(estimator, SVC | OneClassSVM):
+    if isinstance(estimator, SVC | SVR | OneClassSVM):
         reason = "As in scikit-learn, gamma='scale' and class_weight='balanced' ignore weights."
         return {
             f"check_sample_weight_equivalence_on_{kind}_data": reason
@@ -49,6 +49,9 @@ def expected_failures(estimator):
         SeriesMonitor(window=500),
         SVDD(contamination=0.1),
         SVC(),
+        SVC(probability=True),
+        SVR(),
+        SVR(kernel="precomputed"),
         OneClassSVM(),
         Whitener(),
         SMOClassifier(),
@@ -81,7 +84,7 @@ def test_a_parallel_grid_search_over_a_pipeline_needs_no_scoring(model, grid):
 
 
 @pytest.mark.parametrize(
-    "kind", [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, SeriesMonitor, SVC, OneClassSVM]
+    "kind", [SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor, SeriesMonitor, SVC, SVR, OneClassSVM]
 )
 def test_a_notebook_shows_help_for_every_parameter(kind):
     for name in kind().get_params():

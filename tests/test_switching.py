@@ -8,16 +8,21 @@ import sklearn
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
-from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.ensemble import VotingClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, f1_score, log_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import gaussian, normal, two_classes
 
-from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
+import svdd.svm
+from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.metrics import average_precision_scorer, f1_scorer, roc_auc_scorer
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 
 KERNELS = [
     {},
@@ -41,7 +46,7 @@ def assert_same_attributes(ours, theirs, names):
             assert_allclose(as_array(first), as_array(second), atol=3e-3)
 
 
-@pytest.mark.parametrize("kind", [SVC, OneClassSVM])
+@pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
 def test_the_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = kind().get_params(), getattr(sklearn.svm, kind.__name__)().get_params()
     assert {**ours, "probability": 0} == {**theirs, "probability": 0}
@@ -86,9 +91,50 @@ def test_one_class_svm(options, n_rows):
         assert_same_attributes(ours, theirs, ["support_", "n_support_", "dual_coef_", "n_iter_"])
 
 
-def test_probability_points_to_calibration():
-    with pytest.raises(ValueError, match=r"CalibratedClassifierCV\(SVC\(\), ensemble=False\)"):
-        SVC(probability=True).fit(*two_classes())
+def test_every_name_is_there_and_the_rest_are_scikit_learns_own():
+    assert svdd.svm.__all__ == sklearn.svm.__all__
+    for name in set(sklearn.svm.__all__) - {"SVC", "SVR", "OneClassSVM"}:
+        assert getattr(svdd.svm, name) is getattr(sklearn.svm, name)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_two_classes_get_scikit_learns_calibration(form):
+    (X, y), weights = two_classes(203), 1.0 + np.arange(203) % 3
+    X = {"dense": X, "sparse": sparse.csr_matrix(X), "precomputed": gaussian(X, X)}[form]
+    options = {"kernel": form if form == "precomputed" else "rbf", "gamma": 0.5, "tol": 1e-8}
+    ours = SVC(probability=True, **options).fit(X, y, weights)
+    theirs = CalibratedClassifierCV(sklearn.svm.SVC(**options), ensemble=False).fit(X, y, weights)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
+    assert_allclose(ours.predict_log_proba(X), np.log(ours.predict_proba(X)))
+
+
+def test_many_classes_get_probabilities_as_good_as_their_labels():
+    X, y = load_digits(return_X_y=True)
+    model = SVC(probability=True).fit(X[::2], y[::2])
+    found = model.predict_proba(X[1::2])
+    assert_allclose(found.sum(axis=1), 1)
+    assert log_loss(y[1::2], found) < 0.16  # LIBSVM has about 0.13
+    assert np.mean(found.argmax(axis=1) == model.predict(X[1::2])) > 0.99
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 30), (2, 3, 40), (1, 1, 1), (20, 0, 20)])
+def test_probabilities_for_classes_of_any_size(sizes):
+    y = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
+    X, weights = normal(len(y), 2) + 5 * y[:, None], np.take(sizes, y) > 0
+    found = SVC(probability=True, class_weight="balanced").fit(X, y, weights).predict_proba(X)
+    assert found.shape == (len(y), np.count_nonzero(sizes))
+    assert_allclose(found.sum(axis=1), 1)
+
+
+def test_soft_voting_and_a_search_on_log_loss():
+    X, y = two_classes(shift=2.0)
+    members = [("svc", SVC(probability=True)), ("other", LogisticRegression())]
+    voter, grid = VotingClassifier(members, voting="soft"), {"svc__gamma": [1e3, 0.2]}
+    assert GridSearchCV(voter, grid, scoring="neg_log_loss").fit(X, y).best_index_ == 1
+    plain = SVC().fit(X, y)
+    assert not hasattr(plain, "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        plain.set_params(probability=True).predict_proba(X)
 
 
 @pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="added in 1.9")
@@ -193,3 +239,33 @@ def test_a_search_with_a_scorer_picks_the_better_model():
     assert roc_auc_scorer(search, X, y) > 0.9
     with pytest.raises(ValueError, match="outlier_label=-1"):
         roc_auc_scorer(SVDD().fit(X), X, y)
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+def test_weights_reach_a_dict_of_scorers(is_routed):
+    (X, y), weights = two_classes(), 1.0 + 9 * (np.arange(200) % 5 == 0)
+    train, test = np.split(np.arange(200), 2)
+    scoring = {"area": roc_auc_scorer, "f1": f1_scorer}
+    with sklearn.config_context(enable_metadata_routing=is_routed):
+        model = SVDD().set_fit_request(sample_weight=True) if is_routed else SVDD()
+        search = GridSearchCV(model, {"sigma": [2.0]}, scoring=scoring, cv=[(train, test)])
+        results = search.set_params(refit=False).fit(X, y, sample_weight=weights).cv_results_
+    scores = SVDD(sigma=2.0).fit(X[train], y[train], weights[train]).decision_function(X[test])
+    expected = roc_auc_score(y[test], scores, sample_weight=weights[test])
+    assert results["mean_test_area"] == pytest.approx(expected)
+    assert expected != pytest.approx(roc_auc_score(y[test], scores))
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_groups_reach_a_series_monitor(in_pipeline):
+    groups, y = np.arange(1200) % 4, np.where(np.arange(1200) // 40 == 20, -1, 1)
+    X = normal(1200, 3) + 6 * (y == -1)[:, None]
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = SeriesMonitor().set_fit_request(groups=True)
+        model = make_pipeline(StandardScaler(), model) if in_pipeline else model
+        options = {"cv": GroupKFold(2), "params": {"groups": groups}, "error_score": "raise"}
+        assert (
+            cross_validate(model, X, y, scoring=roc_auc_scorer, **options)["test_score"].min() > 0.9
+        )
+    declining = roc_auc_scorer.set_score_request(groups=False).get_metadata_routing()
+    assert declining.score.requests == {"sample_weight": True, "groups": False}

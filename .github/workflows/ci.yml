@@ -18,6 +18,7 @@ jobs:
           - { python: "3.11", script: .ci/run }
           - { python: "3.13", script: .ci/run, newest: "yes" }
           - { python: "3.11", script: .ci/oldest }
+          - { python: "3.13", script: .ci/numba-next }
           - { python: "3.13", script: .ci/packaging }
     steps:
       - uses: actions/checkout@v4

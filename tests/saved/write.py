@@ -17,9 +17,9 @@ from sklearn.preprocessing import StandardScaler
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
 from svdd.base import FORMAT_VERSION
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 
-METHODS = "predict", "decision_function", "p_values", "feature_contributions"
+METHODS = "predict", "decision_function", "predict_proba", "p_values", "feature_contributions"
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
@@ -41,6 +41,8 @@ if __name__ == "__main__":
         "svdd window": SVDD(window=50).fit(X, y),
         "svdd novelty": SVDD(novelty=True).fit(X, y),
         "svc": SVC().fit(X, y),
+        "svc with probabilities": SVC(probability=True).fit(X, np.digitize(X[:, 0], [-1, 1])),
+        "svr": SVR().fit(X, np.sin(X[:, 0])),
         "one class": OneClassSVM(nu=0.1).fit(X),
     }
     expected = {}

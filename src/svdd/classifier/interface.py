@@ -16,7 +16,7 @@ from svdd.classifier.training import (
     train_classifier,
 )
 from svdd.inputs.validation import check_flag, check_option
-from svdd.qp import Status
+from svdd.qp import Settings, Status
 from svdd.runtime.arrays import Column, Data, Matrix, Results, dense, like_rows
 
 
@@ -38,14 +38,15 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
 
         Returns
         -------
-        self
+        classifier
+            The fitted estimator.
         """
         check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
         with self._fitting() as settings:
             data, parameters = self._problem(self._read_training_rows(X), y, sample_weight)
             self._check_training_matrix(data.X)
-            self._publish(train_classifier(data, parameters, settings), data)
+            self._learn(data, parameters, settings)
         return self
 
     def decision_function(self, X: Data) -> Results:
@@ -90,7 +91,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
             raise AttributeError("coef_ exists only for kernel='linear'.")
         return self.model_.normals()
 
-    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
+    def _learn(
+        self, data: ClassifiedRows, parameters: ClassifierParameters, settings: Settings
+    ) -> ClassifierFit:
+        fit = train_classifier(data, parameters, settings)
         model, kernel = fit.model, fit.model.basis.kernel
         self.classes_, self.class_weight_ = data.classes.names, fit.class_weights
         self._kernel_fields, self.gamma_ = kernel.fields, kernel.gamma
@@ -100,6 +104,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
         self.shape_fit_, self.n_iter_, self.solver_ = data.X.shape, fit.n_iter, fit.worst.backend
         self.fit_status_ = int(fit.worst.status is not Status.CONVERGED)
         self._warn_unless_converged(fit.worst, "lower C")
+        return fit
 
     def _build_model(self) -> PairwiseModel:
         n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)

@@ -6,6 +6,8 @@ class i's in row j - 1, and class j's in row i. Its decision is positive for cla
 with only two classes it is positive for the second.
 """
 
+from functools import cache
+
 import numpy as np
 from numba.extending import register_jitable
 from scipy import sparse
@@ -17,6 +19,13 @@ def pairs(n_classes: int) -> tuple[Indices, Indices]:
     """The first and the second class of each pair."""
     first, second = np.nonzero(np.arange(n_classes)[:, None] < np.arange(n_classes))
     return first, second
+
+
+@cache
+def members(n_classes: int) -> tuple[Sparse, Sparse]:
+    """The same as two matrices, with a row for each pair and a 1 in the column of the class."""
+    identity, (first, second) = sparse.eye_array(n_classes, format="csr"), pairs(n_classes)
+    return identity[first], identity[second]
 
 
 @register_jitable

@@ -1,4 +1,4 @@
-"""Read ``y``: the rows that it marks as outliers, or each row's class."""
+"""Read ``y``: the rows that it marks as outliers, each row's class, or each row's number."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from svdd.inputs.numbers import is_absent
+from svdd.inputs.numbers import LARGEST_VALUE, is_absent
 from svdd.runtime.arrays import Column, Floats, Indices, Mask
 from svdd.runtime.messages import warn
 
@@ -79,6 +79,23 @@ def find_classes(y: Column, weights: Floats) -> Classes:
         )
     codes = (np.cumsum(has_weight) - 1)[codes]
     return Classes(names[has_weight], codes, names[~has_weight].tolist(), labels)
+
+
+def as_responses(y: Column, n_rows: int) -> Floats:
+    """Return ``y`` as one number for each row."""
+    if y is None:
+        raise ValueError("A regressor requires y to be passed, but the target y is None.")
+    responses = np.asarray(y)
+    if responses.ndim != 1 or responses.dtype.kind == "c":
+        responses = column_or_1d(responses, warn=True)
+    responses = as_labels(responses, n_rows)
+    try:
+        responses = responses.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers to regress on: {error}.") from error
+    if not np.abs(responses).max() <= LARGEST_VALUE:
+        raise ValueError(f"Input y contains NaN, infinity or a value beyond {LARGEST_VALUE:g}.")
+    return responses
 
 
 def group_names(groups: Column, n_rows: int) -> np.ndarray:

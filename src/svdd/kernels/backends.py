@@ -15,18 +15,21 @@ from scipy import sparse
 
 from svdd.inputs.structure import narrowed, used_columns
 from svdd.kernels import dense_sweep, sparse_sweep, stored_sweep
-from svdd.kernels.dense_sweep import BAND, DEPTH, MAX_DIRECT_FEATURES, Panels
+from svdd.kernels.dense_sweep import BAND, DEPTH, Panels
 from svdd.kernels.origins import row_sums, squared_norms, subtract_row
-from svdd.kernels.profiles import BYTES, Profile
+from svdd.kernels.profiles import Profile
 from svdd.kernels.sparse_sweep import SparseTable
 from svdd.kernels.stored_sweep import StoredTable
-from svdd.kernels.tiles import LINE_BYTES
-from svdd.runtime.arrays import Floats, Indices, Matrix, aligned, dense, read_only
+from svdd.kernels.tiles import (
+    LINE_BYTES,
+    PACKING_COST,
+    SECONDS_PER_ENTRY,
+    SECONDS_PER_TERM,
+    SECONDS_PER_VALUE,
+    round_up,
+)
+from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
 from svdd.runtime.threads import spread
-
-# Rough costs on one core. They only decide how work is cut into pieces.
-SECONDS_PER_VALUE, SECONDS_PER_TERM, SECONDS_PER_ENTRY = 5e-10, 3e-11, 8e-11
-PACKING_COST = 32  # moving a row into its lane, in kernel values
 
 Table = TypeVar("Table")
 Pack = TypeVar("Pack")
@@ -117,20 +120,7 @@ class DenseBackend(ProfileBackend[Floats, Panels]):
         return read_only(dense(X))
 
     def pack(self, columns: Indices, weights: Floats | None = None) -> Panels:
-        lanes, n_features = BYTES // self.precision().itemsize, self.Z.shape[1]
-        width = _round_up(len(columns), lanes)
-        space = aligned(width * (n_features + 2), self.precision)
-        norms, padded, values = space[:width], space[width : 2 * width], space[2 * width :]
-        if weights is None:
-            padded = padded[:0]
-        else:
-            padded[: len(weights)], padded[len(weights) :] = weights, 0.0
-        is_direct = n_features <= MAX_DIRECT_FEATURES and self.precision is np.float64
-        origin = np.zeros(n_features) if is_direct else self.origin  # differences need none
-        panels = Panels(self.Z, read_only(columns), origin, values, norms, padded)
-        seconds = width * PACKING_COST * self.seconds_per_value
-        spread(lambda *some: dense_sweep.fill_panels(panels, *some), width // lanes, seconds)
-        return panels
+        return dense_sweep.pack(self.Z, columns, self.origin, self.precision, weights)
 
     def block(self, table: Floats, rows: Indices, pack: Panels) -> Floats:
         out = np.empty((len(rows), len(pack.columns)))
@@ -145,7 +135,7 @@ class DenseBackend(ProfileBackend[Floats, Panels]):
     def _sweep(self, X: Floats, rows: Indices, panels: Panels, out: Floats) -> None:
         arguments = X, read_only(rows), panels, self.profile, out
         seconds = len(rows) * (len(panels.norms) + PACKING_COST) * self.seconds_per_value
-        n_bands = _round_up(len(rows), BAND) // BAND
+        n_bands = round_up(len(rows), BAND) // BAND
         spread(partial(dense_sweep.sweep_dense, *arguments), n_bands, seconds)
 
 
@@ -171,7 +161,7 @@ class LineBackend(ProfileBackend[Table, Columns]):
         self, lane_table: Table, rows: Indices, table: Table, sources: Indices, weights: np.ndarray
     ) -> Floats:
         lanes = LINE_BYTES // weights.itemsize
-        width = _round_up(len(rows), lanes)
+        width = round_up(len(rows), lanes)
         out = np.zeros((1, width)) if len(weights) else np.empty((len(sources), width))
         arguments = lane_table, read_only(rows), table, sources, self.profile, weights, out
         seconds = len(rows) * (len(sources) + PACKING_COST) * self.seconds_per_value
@@ -261,7 +251,3 @@ class StoredBackend(LineBackend[StoredTable]):
 
     def _sweep(self, *arguments: Any) -> None:
         stored_sweep.sweep_stored(*arguments)
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return count + -count % multiple

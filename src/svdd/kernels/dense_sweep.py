@@ -9,13 +9,21 @@ Squared distances are |x|^2 + |z|^2 - 2 x.z, with both rows measured from a typi
 cancels in float64, the pair is done again by direct differences. Very narrow rows always are.
 """
 
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from svdd.kernels.profiles import BYTES, Profile, apply_profile
-from svdd.kernels.tiles import CANCELLATION, scratch
-from svdd.runtime.arrays import Floats, Indices
+from svdd.kernels.tiles import (
+    CANCELLATION,
+    PACKING_COST,
+    SECONDS_PER_TERM,
+    SECONDS_PER_VALUE,
+    round_up,
+    scratch,
+)
+from svdd.runtime.arrays import Floats, Indices, aligned, read_only
 from svdd.runtime.jit import compiled, reduction, subroutine
 from svdd.runtime.simd import (
     Vector,
@@ -28,6 +36,7 @@ from svdd.runtime.simd import (
     store,
     where,
 )
+from svdd.runtime.threads import spread
 
 GROUP = 4  # eight registers of sums keep the multipliers busy, and AVX2 spills none
 BAND = 12 * GROUP  # rows that use a stretch of panels while it is in the second-level cache
@@ -47,6 +56,31 @@ class Panels(NamedTuple):
     values: np.ndarray  # flattened from (n_panels, n_features, lanes)
     norms: np.ndarray
     weights: np.ndarray  # empty for a block, and zero in the spare lanes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The number of lanes depends on the processor, so another process packs its own."""
+        weights = self.weights[: len(self.columns)] if len(self.weights) else None
+        return pack, (self.Z, self.columns, self.origin, self.values.dtype.type, weights)
+
+
+def pack(
+    Z: Floats, columns: Indices, origin: Floats, precision: type, weights: Floats | None
+) -> Panels:
+    """Panels for this processor: with ``weights`` for sums, and without for a block."""
+    lanes, n_features = BYTES // precision().itemsize, Z.shape[1]
+    width = round_up(len(columns), lanes)
+    space: np.ndarray = aligned(width * (n_features + 2), precision)
+    norms, padded, values = space[:width], space[width : 2 * width], space[2 * width :]
+    if weights is None:
+        padded = padded[:0]
+    else:
+        padded[: len(weights)], padded[len(weights) :] = weights, 0.0
+    is_direct = n_features <= MAX_DIRECT_FEATURES and precision is np.float64
+    origin = np.zeros(n_features) if is_direct else np.array(origin)  # differences need none
+    panels = Panels(read_only(Z), read_only(columns), origin, values, norms, padded)
+    seconds = width * PACKING_COST * (SECONDS_PER_VALUE + SECONDS_PER_TERM * n_features)
+    spread(partial(fill_panels, panels), width // lanes, seconds)
+    return panels
 
 
 @reduction

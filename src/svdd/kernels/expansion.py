@@ -66,7 +66,7 @@ class Basis:
     @property
     def row_width(self) -> int:
         """How many values a row takes while it is scored, even if it came sparse."""
-        return self.vectors.shape[1] if isinstance(self.backend, DenseBackend) else 1
+        return self.vectors.shape[1] if len(self) and isinstance(self.backend, DenseBackend) else 1
 
     def check(self, X: Matrix) -> None:
         """The compiled loops trust the shapes, so rows that do not fit stop here."""

@@ -52,6 +52,10 @@ class Gram:
         """The Gram matrix of some of the rows."""
         return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows])
 
+    def twice(self) -> "Gram":
+        """The matrix in which all the rows are followed by themselves."""
+        return self.take(np.tile(np.arange(len(self)), 2))
+
     def with_gamma(self, gamma: float) -> Self:
         """A radial kernel of another width, which reuses the stored rows and distances."""
         assert isinstance(self.backend, ProfileBackend)

@@ -1,4 +1,4 @@
-"""What the compiled sweeps share: scratch space, and the last step for a tile of measures."""
+"""What the compiled sweeps share: costs, scratch space, and a tile's last step."""
 
 import numpy as np
 
@@ -12,6 +12,13 @@ CANCELLATION = 1e-3
 # The sparse and stored sweeps put rows in the lanes of one long vector, and pass *sources* by it.
 LINE_BYTES = 256
 TILE_SOURCES = 48
+# Rough costs on one core. They only decide how work is cut into pieces.
+SECONDS_PER_VALUE, SECONDS_PER_TERM, SECONDS_PER_ENTRY = 5e-10, 3e-11, 8e-11
+PACKING_COST = 32  # moving a row into its lane, in kernel values
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
 
 
 @allocator

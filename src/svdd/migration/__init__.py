@@ -8,6 +8,7 @@ from svdd.migration.format2 import from_format_2, stream_from_format_2
 from svdd.monitor.interface import Monitor
 from svdd.series.stream import Stream
 from svdd.sphere.detector import SphereDetector
+from svdd.svm import SVC
 
 
 @migrate.register(Monitor)
@@ -20,6 +21,11 @@ def _migrate_monitor(monitor: object, state: dict[str, Any], version: int) -> di
 @migrate.register(Stream)
 def _migrate_stream(stream: object, state: dict[str, Any], version: int) -> dict[str, Any]:
     return stream_from_format_2(state) if version == 2 else state
+
+
+@migrate.register(SVC)
+def _migrate_svc(svc: object, state: dict[str, Any], version: int) -> dict[str, Any]:
+    return {**state, "sigmoids_": None} if "support_" in state else state
 
 
 @migrate.register(SphereDetector)

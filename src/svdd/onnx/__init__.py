@@ -31,6 +31,7 @@ def to_onnx(
     """Convert a fitted estimator, or a pipeline that ends in one.
 
     The outputs are ``label``, as from ``predict``, and ``scores``, as from ``decision_function``.
+    ``SVC(probability=True)`` adds ``probabilities``, and ``SVR`` has only ``prediction``.
     The graph is run on the sample, and on rows near it, and is refused if it disagrees.
 
     Parameters

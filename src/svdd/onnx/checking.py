@@ -10,6 +10,7 @@ from svdd.onnx.interface import Inputs
 from svdd.tables.cells import raw_columns
 
 N_ROWS = 64
+METHODS = "predict_proba", "decision_function", "predict", "transform"  # of the last output
 NUDGES = 1e-9, 1e-6, 1e-3, 1.0  # of a value's size: some of these land among the training rows
 # Relative to a score's size, or to the largest ordinary one. Steps in float32 lose digits of their
 # input, which the kernel then magnifies.
@@ -20,9 +21,7 @@ def check_export(exported: ModelProto, model: BaseEstimator, inputs: Inputs, sam
     """Refuse a graph that does not run, or that disagrees on the sample or on rows near it."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    method = next(
-        m for m in ("predict_proba", "decision_function", "transform") if hasattr(model, m)
-    )
+    method = next(name for name in METHODS if hasattr(model, name))
     for rows in _trial_rows(sample):
         try:
             expected = np.asarray(getattr(model, method)(native(rows)), np.float64)

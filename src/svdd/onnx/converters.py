@@ -28,7 +28,7 @@ from svdd.onnx.monitors import monitor_scores
 from svdd.series.estimator import SeriesMonitor
 from svdd.sphere.exact import SVDD
 from svdd.sphere.model import SphereModel
-from svdd.svm import SVC, OneClassSVM
+from svdd.svm import SVC, SVR, OneClassSVM
 from svdd.svm.plane import PlaneModel
 
 OLDEST_OPSET = 13  # the first in which ReduceSum takes its axes as an input
@@ -42,7 +42,7 @@ LABEL_TYPES = {
 
 
 def register() -> None:
-    for kind in (*DETECTORS, *CLASSIFIERS, Whitener):
+    for kind in (*DETECTORS, *CLASSIFIERS, SVR, Whitener):
         # skl2onnx sets zipmap on any classifier in a pipeline, and raw_scores on a calibrated one.
         options = (
             dict.fromkeys(["zipmap", "raw_scores"], (True, False)) if kind in CLASSIFIERS else None
@@ -73,6 +73,12 @@ def _classes(estimator: BaseEstimator) -> np.ndarray:
     return np.array(estimator.classes_.tolist() if isinstance(estimator, CLASSIFIERS) else [-1, 1])
 
 
+def _output_names(estimator: BaseEstimator) -> list[str]:
+    if isinstance(estimator, Whitener | SVR):
+        return ["prediction" if isinstance(estimator, SVR) else "white"]
+    return ["label", "scores", "probabilities"][: 2 + hasattr(estimator, "predict_proba")]
+
+
 def _parse(
     scope: Scope, estimator: BaseEstimator, inputs: list[Variable], custom_parsers: None = None
 ) -> list[Variable]:
@@ -89,17 +95,20 @@ def _parse(
             inputs = parse_sklearn(scope, step, inputs, custom_parsers=custom_parsers)
     operator = scope.declare_local_operator(get_model_alias(type(estimator)), estimator)
     operator.inputs = inputs
-    for name in ["white"] if isinstance(model, Whitening) else ["label", "scores"]:
+    for name in _output_names(estimator):
         operator.outputs.append(scope.declare_local_variable(name, data_types.DoubleTensorType()))
     return operator.outputs
 
 
 def _shapes(operator: Operator) -> None:
     estimator, outputs = operator.raw_operator, operator.outputs
-    if isinstance(estimator, Whitener):
-        outputs[0].type.shape = [None, estimator.n_features_in_]
+    if isinstance(estimator, Whitener | SVR):
+        width = 1 if isinstance(estimator, SVR) else estimator.n_features_in_
+        outputs[0].type.shape = [None, width]
         return
     classes = _classes(estimator)
+    for probabilities in outputs[2:]:
+        probabilities.type.shape = [None, len(classes)]
     outputs[0].set_type(LABEL_TYPES[classes.dtype.kind]([None]))
     if len(classes) > 2:
         is_ovo = estimator.decision_function_shape == "ovo"
@@ -125,6 +134,8 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
     x, model = first.beside(*others), estimator.model_
     if isinstance(model, Whitening):
         results = [formulas.whiten(model, x)]
+    elif isinstance(estimator, SVR):
+        results = [formulas.plane_decisions(model, x)]
     elif isinstance(model, PairwiseModel):
         results = _classify(estimator, model, x, _is_calibrated(operator))
     else:
@@ -148,7 +159,7 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
 
 def _detect(model: SphereModel | PlaneModel | MonitorModel, x: Tensor) -> Tensor:
     if isinstance(model, PlaneModel):
-        return formulas.kernel_sums(model.expansion, x) - model.level
+        return formulas.plane_decisions(model, x)
     if isinstance(model, SphereModel):
         return formulas.sphere_decisions(model, x)
     if isinstance(model.scorer, PipelineScorer):  # ``x`` is already preprocessed
@@ -159,7 +170,7 @@ def _detect(model: SphereModel | PlaneModel | MonitorModel, x: Tensor) -> Tensor
 def _classify(
     estimator: BaseEstimator, model: PairwiseModel, x: Tensor, is_calibrated: bool
 ) -> list[Tensor]:
-    scores = formulas.pair_decisions(model, x)
+    scores = decisions = formulas.pair_decisions(model, x)
     if model.n_classes == 2:
         winners = (scores < 0.0).where(0, 1).then("Reshape", [-1])
         scores = (0.0 - scores).beside(scores) if is_calibrated else scores.then("Reshape", [-1])
@@ -167,4 +178,7 @@ def _classify(
         votes, by_class = formulas.class_scores(scores, model.n_classes)
         winners = (by_class if estimator.break_ties else votes).then("ArgMax", axis=1, keepdims=0)
         scores = scores if estimator.decision_function_shape == "ovo" else by_class
-    return [x.graph.apply("Gather", _classes(estimator), winners), scores]
+    results = [x.graph.apply("Gather", _classes(estimator), winners), scores]
+    if hasattr(estimator, "predict_proba"):
+        results.append(formulas.probabilities(estimator.sigmoids_, decisions, model.n_classes))
+    return results

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from svdd.classifier.layout import pairs, row_against
+from svdd.classifier.layout import members, pairs, row_against
 from svdd.classifier.model import PairwiseModel
+from svdd.classifier.probabilities import LARGEST_POWER
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.kernels import Expansion
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.parts.lenses import Whitening
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
+from svdd.runtime.arrays import Floats, dense
 from svdd.sphere.model import NoveltyModel, SphereModel
+from svdd.svm.plane import PlaneModel
 
 NEAR_SPHERE = 1e-5  # closer than this, two logarithms would cancel, and log1p's series takes over
 
@@ -18,6 +21,12 @@ NEAR_SPHERE = 1e-5  # closer than this, two logarithms would cancel, and log1p's
 def kernel_sums(expansion: Expansion, x: Tensor) -> Tensor:
     everything = np.arange(len(expansion.weights))
     return Vectors.of(expansion.basis).sums(x, [(everything, expansion.weights[:, None])])
+
+
+def plane_decisions(model: PlaneModel, x: Tensor) -> Tensor:
+    if len(model.basis) == 0:  # every row was within a regression's tube
+        return (x * 0.0).reduce("Sum") - model.level
+    return kernel_sums(model.expansion, x) - model.level
 
 
 def sphere_decisions(model: SphereModel, x: Tensor) -> Tensor:
@@ -77,8 +86,8 @@ def pair_decisions(model: PairwiseModel, x: Tensor) -> Tensor:
             vectors.sums(x, [(everything, model.by_pair().T if k > 2 else model.coefficients.T)])
             - model.offsets
         )
-    members = np.split(np.arange(len(model.basis)), np.cumsum(model.n_support)[:-1])
-    sums = vectors.sums(x, [(rows, model.coefficients[:, rows].T) for rows in members])
+    by_class = np.split(np.arange(len(model.basis)), np.cumsum(model.n_support)[:-1])
+    sums = vectors.sums(x, [(rows, model.coefficients[:, rows].T) for rows in by_class])
     first, second = (
         sums.columns(
             [(k - 1) * own + row_against(own, other) for own, other in zip(*sides, strict=True)]
@@ -90,13 +99,22 @@ def pair_decisions(model: PairwiseModel, x: Tensor) -> Tensor:
 
 def class_scores(decisions: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
     """Each class's votes, and those with ties broken."""
-    first, second = (side[:, None] == np.arange(n_classes) for side in pairs(n_classes))
-    sides = first * 1.0 - second
+    first, second = map(dense, members(n_classes))
+    sides = first - second
     votes, sums = (
         (decisions > 0.0).cast() @ sides + second.sum(axis=0, dtype=float),
         decisions @ sides,
     )
     return votes, votes + sums / (3.0 * sums.then("Abs") + 3.0)
+
+
+def probabilities(sigmoids: Floats, decisions: Tensor, n_classes: int) -> Tensor:
+    """As `Calibrated.probabilities`."""
+    odds = (decisions * sigmoids[0] + sigmoids[1]).clip(LARGEST_POWER).then("Exp")
+    first, second = map(dense, members(n_classes))
+    one = decisions.graph.tensor(1.0)
+    chances = one / (odds @ first + (one / odds) @ second + 1.0)
+    return chances / chances.reduce("Sum")
 
 
 def whiten(model: Whitening, x: Tensor) -> Tensor:

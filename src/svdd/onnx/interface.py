@@ -1,6 +1,7 @@
 """The graph's inputs: what they are called, and how a sample's rows are fed to them."""
 
 from collections.abc import Callable
+from string import digits
 from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -25,7 +26,7 @@ TYPES = {
     "bool": data_types.BooleanTensorType,
     "object": data_types.StringTensorType,
 }
-OUTPUTS = "label", "scores", "output_label", "output_probability", "probabilities"
+OUTPUTS = "label", "scores", "output_label", "output_probability", "probabilities", "prediction"
 
 
 class Inputs(NamedTuple):
@@ -85,9 +86,9 @@ class Inputs(NamedTuple):
         if self.positions is None:
             return
         outputs = {output.name for output in graph.output}
+        # Where a column has taken an output's name, skl2onnx adds a number to that.
         names = [output.name for output in graph.output]
-        if len(names) == 2 and names[0].startswith("label"):  # a column may have taken the name
-            names = ["label", "scores" if names[1].startswith("scores") else "probabilities"]
+        names = [bare if (bare := name.rstrip(digits)) in OUTPUTS else name for name in names]
         public = dict(zip((output.name for output in graph.output), names, strict=True))
         if not self.is_joined:
             public |= dict(zip((given.name for given in graph.input), self.names, strict=True))

@@ -1,11 +1,12 @@
 """The one way in which this package compiles a function."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import NoReturn, TypeVar, cast
 
 import numba
+
+from svdd.runtime.code_cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -16,26 +17,14 @@ INLINED = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "for
 LEAF = {**INLINED, "_nrt": False}
 
 
-def _digest_of_compiled_sources() -> str:
-    files = sorted(Path(__file__).parent.parent.rglob("*.py"))
-    sources = (path.read_bytes() for path in files)
-    compiled = (source for source in sources if b"runtime.jit" in source or b"numba" in source)
-    return hashlib.sha256(b"".join(compiled)).hexdigest()[:12]
-
-
-SOURCE_DIGEST = _digest_of_compiled_sources()
-
-
 def compiled(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk where a folder is writable."""
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
-    # numba names its cache after the function, and would miss an edit to a file that it calls.
-    function.__qualname__ += f"_{SOURCE_DIGEST}"
-    try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, **OPTIONS))
-    except RuntimeError:  # numba's way of saying that it found no writable folder
-        return cast(Function, numba.njit(function, nogil=True, **OPTIONS))
+    dispatcher = numba.njit(function, nogil=True, **OPTIONS)
+    with suppress(RuntimeError):  # numba's way of saying that it found no writable folder
+        dispatcher._cache = CodeCache(function)  # noqa: SLF001
+    return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:

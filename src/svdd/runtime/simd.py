@@ -24,10 +24,11 @@ Values: TypeAlias = Sequence[ir.Value]
 # What an intrinsic returns: its signature, and the function that writes its instructions.
 Typed: TypeAlias = tuple[Signature, Callable[[Context, ir.IRBuilder, Signature, Values], ir.Value]]
 
-_features = numba.config.CPU_FEATURES
-if _features is None:
-    _features = binding.get_host_cpu_features().flatten()
-REGISTER_BYTES = 64 if "+avx512f" in _features else 32
+FEATURES = numba.config.CPU_FEATURES
+if FEATURES is None:
+    FEATURES = binding.get_host_cpu_features().flatten()
+_is_wide = "+avx" in FEATURES or "+neon" in FEATURES  # NEON's are narrow, but twice as many
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if _is_wide else 16
 
 # Adding this to a float rounds it to an integer k, and leaves k's exponent field in its low bits.
 ROUNDER_32, ROUNDER_64 = 1.5 * 2.0**23 + 127.0, 1.5 * 2.0**52 + 1023.0

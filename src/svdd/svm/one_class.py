@@ -2,19 +2,17 @@
 
 from typing import Self
 
-import numpy as np
 from sklearn.base import OutlierMixin
 
-from svdd.base import KernelMachine
 from svdd.inputs.validation import check_number
-from svdd.kernels import Expansion, KernelFunction
-from svdd.qp import Status
-from svdd.runtime.arrays import Column, Data, Matrix, Results, dense, like_rows
-from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
-from svdd.svm.plane import PlaneModel, train_plane
+from svdd.kernels import KernelFunction
+from svdd.runtime.arrays import Column, Data, Results
+from svdd.svm.conventions import kernel_parameters, positive_weights
+from svdd.svm.machine import PlaneMachine
+from svdd.svm.plane import train_plane
 
 
-class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
+class OneClassSVM(OutlierMixin, PlaneMachine):
     """An outlier detector that stands in for ``sklearn.svm.OneClassSVM``.
 
     Parameters
@@ -47,14 +45,17 @@ class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
     fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
+    References
+    ----------
+    B. Schölkopf and others, "Estimating the Support of a High-Dimensional Distribution", Neural
+    Computation 13, 2001.
+
     Examples
     --------
     >>> from svdd.svm import OneClassSVM
     >>> OneClassSVM(nu=0.1).fit([[0], [0.4], [0.5], [0.6], [1]]).predict([[0.5], [9]])
     array([ 1, -1])
     """
-
-    solver, n_jobs = "auto", None
 
     def __init__(
         self,
@@ -91,20 +92,8 @@ class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
             fit = train_plane(
                 rows, weights, float(self.nu), kernel_parameters(self, rows), settings
             )
-            expansion, basis = fit.model.expansion, fit.model.basis
-            self._kernel_fields, self._level = basis.kernel.fields, fit.model.level
-            self.support_ = fit.support.astype(np.int32)
-            self.n_support_ = np.array([len(basis)], np.int32)
-            self.support_vectors_ = like_rows(basis.vectors, rows)
-            self.dual_coef_ = like_rows(expansion.weights[None], rows)
-            self.offset_ = expansion.as_textbook(np.array([fit.model.level]))
-            self.intercept_, self.shape_fit_, self.n_iter_ = (
-                -self.offset_,
-                rows.shape,
-                fit.outcome.n_iter,
-            )
-            self.fit_status_ = int(fit.outcome.status is not Status.CONVERGED)
-            self._warn_unless_converged(fit.outcome, "raise nu")
+            self._publish(fit, rows, "raise nu")
+            self.offset_ = -self.intercept_
         return self
 
     def decision_function(self, X: Data) -> Results:
@@ -118,13 +107,3 @@ class OneClassSVM(OutlierMixin, KernelMachine[PlaneModel]):
     def predict(self, X: Data) -> Results:
         """Return +1 for the rows beyond the plane, and -1 for the outliers."""
         return self._map_rows(self.model_.labels, X)
-
-    @property
-    def coef_(self) -> Matrix:
-        """The weights of the columns, of shape (1, n_features). Linear kernel only."""
-        if self.model_.basis.kernel.function != "linear":
-            raise AttributeError("coef_ exists only for kernel='linear'.")
-        return read_only_like(self.dual_coef_ @ self.support_vectors_, self.support_vectors_)
-
-    def _build_model(self) -> PlaneModel:
-        return PlaneModel(Expansion(self._basis(), dense(self.dual_coef_)[0]), self._level)

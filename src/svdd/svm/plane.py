@@ -11,9 +11,10 @@ import numpy as np
 
 from svdd.inputs.merging import merge_rows
 from svdd.kernels import Basis, Expansion, Gram
+from svdd.kernels.origins import subtract_row
 from svdd.kernels.parameters import KernelParameters
 from svdd.qp import Outcome, Problem, Settings, solve
-from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.runtime.arrays import Floats, Indices, Matrix, like_rows
 from svdd.runtime.progress import progress
 
 
@@ -25,6 +26,17 @@ class PlaneModel:
     @property
     def basis(self) -> Basis:
         return self.expansion.basis
+
+    def normal(self) -> Matrix:
+        """A linear kernel's weights on the columns, as one row."""
+        vectors, origin = self.basis.vectors, self.basis.kernel.origin
+        centred = vectors if origin is None else subtract_row(vectors, origin)
+        return like_rows(self.expansion.weights[None], vectors) @ centred
+
+    def intercept(self) -> float:
+        """The constant of the textbook function, whose kernel has no shift and no origin."""
+        origin, level = self.basis.kernel.origin, self.expansion.as_textbook(np.array(self.level))
+        return -float(level if origin is None else level + (self.normal() @ origin.T).sum())
 
     def decisions(self, X: Matrix) -> Floats:
         return self.expansion.sums(X) - self.level

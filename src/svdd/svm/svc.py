@@ -5,13 +5,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from svdd.classifier.interface import PairwiseClassifier
+from svdd.classifier.probabilities import Calibrated, fit_sigmoids
 from svdd.classifier.training import ClassifiedRows, ClassifierFit, ClassifierParameters
 from svdd.inputs.labels import find_classes
+from svdd.inputs.validation import check_flag
 from svdd.kernels import KernelFunction
+from svdd.qp import Settings
 from svdd.runtime.arrays import Column, Data, Matrix, Results, Seed, like_rows
 from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
+
+
+def _has_probability(estimator: "SVC") -> bool:
+    if estimator.probability in (False, "deprecated"):
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
 
 
 class SVC(PairwiseClassifier):
@@ -40,7 +51,7 @@ class SVC(PairwiseClassifier):
     max_iter : int, default=-1
         The most steps in one solve. With -1, it runs until it converges or stalls.
     probability : bool, default=False
-        Must be False. For probabilities, use ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+        Offer `predict_proba` and `predict_log_proba`. The fit takes five more solves.
     class_weight : dict or "balanced", optional
         Multiplies each class's ``C``. "balanced" goes by the number of rows in each class.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
@@ -56,6 +67,15 @@ class SVC(PairwiseClassifier):
         As in scikit-learn. After a sparse fit, the matrices among them are sparse.
     fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
+    sigmoids_ : ndarray of shape (2, n_pairs), or None
+        With ``probability=True``, the slopes and shifts that turn decision values into odds.
+
+    References
+    ----------
+    C. Cortes and V. Vapnik, "Support-Vector Networks", Machine Learning 20, 1995.
+
+    J. Platt, "Probabilistic Outputs for Support Vector Machines and Comparisons to Regularized
+    Likelihood Methods", Advances in Large Margin Classifiers, 1999.
 
     Examples
     --------
@@ -107,6 +127,25 @@ class SVC(PairwiseClassifier):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         return super().predict(X)
 
+    @available_if(_has_probability)
+    def predict_proba(self, X: Data) -> Results:
+        """Return each class's probability. Near a boundary, the largest may not be `predict`'s."""
+        return self._map_rows(self._calibrated.probabilities, X, self._calibrated.sigmoids.size)
+
+    @available_if(_has_probability)
+    def predict_log_proba(self, X: Data) -> Results:
+        """Return the logarithms of `predict_proba`."""
+        return self._map_rows(self._calibrated.log_probabilities, X, self._calibrated.sigmoids.size)
+
+    @property
+    def _calibrated(self) -> Calibrated:
+        model = self.model_
+        if self.sigmoids_ is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False."
+            )
+        return Calibrated(model, self.sigmoids_)
+
     @property
     def coef_(self) -> Matrix:
         """The weights of the columns, of shape (n_pairs, n_features). Linear kernel only."""
@@ -120,11 +159,8 @@ class SVC(PairwiseClassifier):
     def _problem(
         self, X: Matrix, y: Column, sample_weight: Column
     ) -> tuple[ClassifiedRows, ClassifierParameters]:
-        if self.probability not in (False, "deprecated"):
-            raise ValueError(
-                "probability=True is not offered, and scikit-learn has deprecated it. For "
-                "probabilities, use CalibratedClassifierCV(SVC(), ensemble=False)."
-            )
+        if self.probability != "deprecated":  # scikit-learn's default
+            check_flag("probability", self.probability)
         parameters = ClassifierParameters(self.C, kernel_parameters(self, X), self.class_weight)
         weights = positive_weights(sample_weight, X.shape[0])
         classes = find_classes(y, weights)
@@ -134,8 +170,12 @@ class SVC(PairwiseClassifier):
             parameters = replace(parameters, class_weight=balanced)
         return ClassifiedRows(X, classes, weights), parameters
 
-    def _publish(self, fit: ClassifierFit, data: ClassifiedRows) -> None:
-        super()._publish(fit, data)
+    def _learn(
+        self, data: ClassifiedRows, parameters: ClassifierParameters, settings: Settings
+    ) -> ClassifierFit:
+        fit, is_wanted = super()._learn(data, parameters, settings), hasattr(self, "predict_proba")
+        self.sigmoids_ = fit_sigmoids(data, fit, parameters, settings) if is_wanted else None
         self.dual_coef_ = like_rows(self.dual_coef_, data.X)
         for name in "support_", "n_support_", "n_iter_":
             setattr(self, name, getattr(self, name).astype(np.int32))
+        return fit
