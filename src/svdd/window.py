@@ -40,7 +40,7 @@ class Windowed:
             per_row = {
                 name: np.concatenate([old_values[name], new]) for name, new in per_row.items()
             }
-        elif "offset_" in vars(self):
+        elif vars(self).keys() & {"offset_", "support_"}:
             raise ValueError(
                 "This model was fitted without a window, so it kept no rows to add to. Call fit "
                 "again, now that window is set."

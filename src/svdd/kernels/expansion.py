@@ -11,14 +11,16 @@ from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr, dense_if_full
 from svdd.kernels.backends import Backend, DenseBackend
 from svdd.kernels.chooser import kernel_backend
+from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
-from svdd.kernels.origins import squared_norms, subtract_row
+from svdd.kernels.origins import squared_norms, subtract_row, trial_rows
 from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.runtime.threads import in_parts
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
-MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE, N_TRIAL_ROWS = 256, 500_000, 0.6, 48
+MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Basis:
         is_small = len(rows) < MIN_ROUGH_BATCH or len(rows) * len(self) < MIN_ROUGH_VALUES
         if (is_small and not is_steady) or self.rough is None:
             return exactly(table, rows)
-        errors, trial = self.rough.errors(table, rows), rows[:: len(rows) // N_TRIAL_ROWS + 1]
+        errors, trial = self.rough.errors(table, rows), rows[trial_rows(len(rows))]
         if not is_steady and np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
             return exactly(table, rows)
         results, slack = roughly(table, rows)
@@ -164,7 +166,29 @@ class Expansion:
         """
         if not self.weights.any():
             return self.sums(X)
+        if margin is not None or not self._has_floor_for(X, level):
+            return self._rough_sums(X, level, margin)
+        rows = np.arange(X.shape[0])
+        floors = lambda some: self._floor(X, rows[some])  # noqa: E731
+        sums = in_parts(floors, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
+        if len(left := np.flatnonzero(sums <= level)):
+            sums[left] = self._rough_sums(X[left], level, None)
+        return sums
 
+    def _has_floor_for(self, X: Matrix, level: float) -> bool:
+        if X.shape[0] < MIN_ROUGH_BATCH or self.basis.rough is None:
+            return False
+        self.basis.check(X)
+        cost, trial = self.basis.rough.backend.seconds_per_value, trial_rows(X.shape[0])
+        return could_pay(self.weights, X.shape[1], X.shape[0], cost) and pays(
+            self._floor, X, np.arange(X.shape[0])[trial], level
+        )
+
+    @cached_property
+    def _floor(self) -> Floor:
+        return Floor(self.basis.vectors, self.weights, self.basis.kernel.gamma)
+
+    def _rough_sums(self, X: Matrix, level: float, margin: float | None) -> Floats:
         def roughly(table: object, rows: Indices) -> tuple[Floats, Floats]:
             backend, pack, mass = self._rough
             with np.errstate(all="ignore"):  # far rows give anything, and have no error bound

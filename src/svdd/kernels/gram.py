@@ -1,5 +1,6 @@
 """The kernel matrix of a training set, as the solvers see it. It is never held whole."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,13 +11,16 @@ from svdd.kernels.backends import Backend, ProfileBackend
 from svdd.kernels.cache import MIN_SECONDS_PER_VALUE, CachedBackend
 from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.expansion import diagonal
+from svdd.kernels.jensen import Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
+from svdd.kernels.origins import trial_rows
 from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 MIN_ROUGH_ROWS = 1500  # fewer would not repay the second look at the rows that matter
 LARGEST_BLOCK_ERROR = 1e-3
+MAX_STRIPES, MIN_STRIPE = 16, 384  # into which a symmetric block is cut
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Gram:
     backend: Backend
     index: Indices
     diagonal: Floats
+    X: Matrix  # the rows that the back end reads
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> Self:
@@ -38,7 +43,7 @@ class Gram:
             raise ValueError(
                 "The kernel overflows on this data. Standardise the columns, or lower its degree."
             )
-        return cls(kernel, kernel_backend(kernel, X), index, values)
+        return cls(kernel, kernel_backend(kernel, X), index, values, X)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -50,7 +55,7 @@ class Gram:
 
     def take(self, rows: Indices) -> "Gram":
         """The Gram matrix of some of the rows."""
-        return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows])
+        return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows], self.X)
 
     def twice(self) -> "Gram":
         """The matrix in which all the rows are followed by themselves."""
@@ -105,6 +110,30 @@ class Gram:
         sums *= mass
         sums[far] = self.product(rows[far], columns, weights)
         return sums, errors
+
+    def energy(self, columns: Indices, weights: Floats) -> float:
+        """``weights @ K[columns][:, columns] @ weights``, from little more than half the values."""
+        size, total = max(len(columns) // MAX_STRIPES + 1, MIN_STRIPE), 0.0
+        for start in range(0, len(columns), size):
+            own, later = weights[start : start + size], weights[start + size :]
+            doubled = np.concatenate([own, 2 * later])
+            total += np.sum(own * self.product(columns[start:][:size], columns[start:], doubled))
+        return float(total)
+
+    def floor(
+        self, rows: Indices, columns: Indices, weights: Floats, levels: Floats
+    ) -> Callable[[Indices], Floats] | None:
+        """A lower bound on `product` for any rows, if it puts enough of these above ``levels``."""
+        backend, X, trial = self.backend, self.X, rows[trial_rows(len(rows))]
+        index = backend.index[self.index] if isinstance(backend, CachedBackend) else self.index
+        source = backend.source if isinstance(backend, CachedBackend) else backend
+        assert isinstance(source, ProfileBackend)
+        if not could_pay(weights, X.shape[1], len(rows), source.seconds_per_value):
+            return None
+        floor = Floor(X[index[columns]], weights, self.kernel.gamma)
+        if not pays(floor, X, index[trial], levels[trial]):
+            return None
+        return lambda rows: floor(X, index[rows])
 
     def estimate_block(self, rows: Indices) -> Floats:
         """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""

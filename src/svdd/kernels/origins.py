@@ -14,6 +14,11 @@ def probe(X: Matrix, rows: Indices | None = None) -> Matrix:
     return X[::step] if rows is None else X[rows[::step]]
 
 
+def trial_rows(n_rows: int) -> slice:
+    """A few evenly spaced rows, on which to try whether a shortcut pays."""
+    return slice(None, None, n_rows // N_PROBED_ROWS + 1)
+
+
 def typical_row(X: Matrix, rows: Indices | None = None) -> Matrix:
     """Each column's median over a few ``rows``: its commonest value, if one fills half of it.
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svdd.kernels.backends import Backend, ProfileBackend
-from svdd.kernels.origins import N_PROBED_ROWS
+from svdd.kernels.origins import trial_rows
 from svdd.kernels.profiles import GAUSSIAN
 from svdd.runtime.arrays import Floats, Indices
 
@@ -40,7 +40,7 @@ class Rough:
         """The float32 twin of a back end, if it has one that is of use for rows like these."""
         if not isinstance(backend, ProfileBackend) or backend.profile.shape != GAUSSIAN:
             return None
-        gamma, probed = backend.profile.gamma, own_rows[:: len(own_rows) // N_PROBED_ROWS + 1]
+        gamma, probed = backend.profile.gamma, own_rows[trial_rows(len(own_rows))]
         if backend.n_roundings is None or not USEFUL_GAMMAS[0] < gamma < USEFUL_GAMMAS[1]:
             return None
         typical = float(np.sort(backend.squared_norms(backend.own, probed))[len(probed) // 2])

@@ -1,22 +1,27 @@
 """The gradient, kept current on the active rows and brought up to date on the others when asked.
 
-The search begins *rough*, with float32 products and a running bound on each row's error. Once it
-is as close as they can tell, the rows that could break the KKT conditions are made exact.
+The search begins in float32, with a running bound on each row's error. Once it is as close as that
+can tell, the rows that could break the KKT conditions are made exact.
+
+Rows that the start expects to stay put are *far*. Those of a large sphere remain so while bounds
+prove them on their side. No gradient moves by more than the centre does, which is its *drift*.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from svdd.kernels.surrogate import ROUNDING
 from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem
-from svdd.qp.screening import Sketch, can_screen
+from svdd.qp.screening import EVERY, Estimates, can_screen, in_doubt, screen
 from svdd.runtime.arrays import Floats, Indices, Mask
 
 ROUGH_NOISE = 1e-6  # the usual error of a float32 sum, relative to its weights' Euclidean norm
 
 
-class Shelf(NamedTuple):
+class Shrunk(NamedTuple):
     """Rows set aside together, and the point in the log of moves at which that happened."""
 
     rows: Indices
@@ -31,9 +36,11 @@ class LazyGradient:
         self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
         self.is_rough, self.last_error = problem.gram.rough is not None, 0.0
         self._add(active, *_nonzero(b))
-        # The rows for which no gradient has been computed yet.
-        self.unseen = (np.bincount(active, minlength=len(b)) == 0).nonzero()[0]
-        self.shelves: list[Shelf] = []
+        self.near, self.is_far = active, np.ones(len(b), bool)
+        self.is_far[active] = False
+        self.screened: Floats | None = None  # the near coefficients that the far bounds hold for
+        self.drift = 0.0  # since then
+        self.shrunk: list[Shrunk] = []
         self.moves: list[tuple[Indices, Floats]] = []
         # Whether `values` can show that b is optimal.
         self.conclusive = len(active) == len(b) and not self.is_rough
@@ -45,41 +52,53 @@ class LazyGradient:
             return 0.0
         return max(ROUGH_NOISE * float(np.sqrt(np.sum(self.b[self.active] ** 2))), self.last_error)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all the rows are active that are not proven far."""
+        is_seen = self.screened is not None or len(self.near) == len(self.b)
+        return is_seen and len(self.active) == len(self.near)
+
     def move(self, rows: Indices, new: Floats) -> bool:
         """Set some coefficients; return whether any changed."""
         places, change = _nonzero(new - self.b[rows])
         self.b[rows], before = new, self.errors[rows].sum()
         self._add(self.active, rows[places], change)
         self.last_error = float(self.errors[rows].sum() - before) / len(rows)
-        if self.shelves:
+        if self.shrunk:
             self.moves.append((rows[places], change))
-        self.conclusive = self.conclusive and not self.errors.any()
+        if self.conclusive:
+            self.conclusive = len(self.near) == len(self.b) and not self.errors.any()
         return len(places) > 0
 
     def shrink(self, keep: Mask) -> None:
         """Set aside the active rows outside ``keep``."""
-        self.shelves.append(Shelf(self.active[~keep], len(self.moves)))
+        self.shrunk.append(Shrunk(self.active[~keep], len(self.moves)))
         self.active, self.conclusive = self.active[keep], False
 
     def restore(self) -> None:
-        """Make every row active. If all were, leave the rough search too.
+        """Make every row active that could matter. If all were, leave the float32 search too.
 
-        A shelf pays for each coefficient's net change alone.
+        Rows that were set aside pay for each coefficient's net change alone.
         """
-        self.is_rough = self.is_rough and len(self.active) < len(self.b)
-        change = np.zeros(len(self.b))
-        for shelf in reversed(self.shelves):
-            while len(self.moves) > shelf.n_moves:
+        self.is_rough = self.is_rough and not self.is_whole
+        change = np.zeros(len(self.near))
+        for group in reversed(self.shrunk):
+            while len(self.moves) > group.n_moves:
                 rows, step = self.moves.pop()
-                change[rows] += step
-            self._add(shelf.rows, *_nonzero(change))
-        self._meet_unseen()
-        if not self.is_rough:
+                change[np.searchsorted(self.near, rows)] += step
+            places, weights = _nonzero(change)
+            self._add(group.rows, self.near[places], weights)
+        is_final = not self.is_rough and self.problem.gram.rough is not None
+        if len(self.near) < len(self.b):
+            # Far rows are proven against exact values, before the search can end.
+            is_proof = is_final and can_screen(self.problem)
+            self._admit(self._sharpen() if is_proof else self._ends(self.near))
+        if is_final:
             self._sharpen()
-        self.shelves, self.active, self.conclusive = [], np.arange(len(self.b)), not self.is_rough
+        self.shrunk, self.active, self.conclusive = [], self.near, not self.is_rough
 
     def _add(self, rows: Indices, columns: Indices, weights: Floats) -> None:
-        """Add a product to some values. After the rough search, exact ones stay exact."""
+        """Add a product to some values. After the float32 search, exact ones stay exact."""
         if self.problem.gram.rough is None:
             self.values[rows] += self.problem.gram.product(rows, columns, weights)
             return
@@ -92,50 +111,53 @@ class LazyGradient:
             self.values[rows] += sums
             self.errors[rows] += errors
 
-    def _meet_unseen(self) -> None:
-        problem, b, rows = self.problem, self.b, self.unseen
-        self.unseen = rows[:0]
-        if len(rows) > np.count_nonzero(b) and can_screen(problem, b):
-            self.errors[rows], self.is_rough = np.inf, False
-            self._compute(b != 0)
-            rows, sketch = rows[b[rows] == 0], Sketch(problem, b, self.values)
-            if sketch.pays(rows, self.values[b > 0].max()):
-                self.values[rows], self.errors[rows] = sketch.gradient(rows)
-                self._refine(rows[self._unsure()[rows]])
-                return
-        self._refine(rows)
+    def _admit(self, ends: tuple[float, float]) -> None:
+        """Bring near the far rows that could break the conditions, with current values."""
+        problem, b, known = self.problem, self.b, Estimates(self.values, self.errors)
+        if self.screened is not None:
+            moved, step = _nonzero(b[self.near] - self.screened)
+            moved, rounding = self.near[moved], ROUNDING * np.abs(step).sum() ** 2
+            self.drift = math.sqrt(problem.gram.energy(moved, step) + rounding)
+            reach = min(ends) - self.drift, max(ends) + self.drift
+            rows = np.flatnonzero(in_doubt(problem, b, EVERY, known, reach) & self.is_far)
+            self._add(rows, moved, step)
+            current = Estimates(self.values[rows], self.errors[rows])
+            doubt = rows[in_doubt(problem, b, rows, current, ends)]
+        elif can_screen(problem):
+            rows = doubt = screen(problem, b, self.is_far, known, ends)
+        else:
+            rows = doubt = np.flatnonzero(self.is_far)
+        sums, self.errors[doubt] = problem.gram.estimate(doubt, *_nonzero(b))
+        self.values[doubt], self.is_far[rows] = sums + problem.linear[doubt], False
+        before, self.near = self.near, np.flatnonzero(~self.is_far)
+        screened = b[self.near]
+        if self.screened is not None:
+            screened[np.searchsorted(self.near, before)] = self.screened
+        self.screened = screened
 
-    def _refine(self, rows: Indices) -> None:
-        sums, self.errors[rows] = self.problem.gram.estimate(rows, *_nonzero(self.b))
-        self.values[rows] = sums + self.problem.linear[rows]
+    def _sharpen(self) -> tuple[float, float]:
+        """Make exact each near value that could break the conditions; return `_ends` of those."""
+        rows, problem = self.near, self.problem
+        b, values = self.b[rows], self.values[rows]
+        can_rise, can_fall = b < problem.upper[rows], b > problem.lower[rows]
+        needed = can_rise & can_fall
+        needed[np.where(can_rise, values, np.inf).argmin()] = True
+        needed[np.where(can_fall, values, -np.inf).argmax()] = True
+        self._compute(rows[needed])
+        known = Estimates(self.values[rows], self.errors[rows])
+        ends = self._ends(rows[known.errors == 0])
+        self._compute(rows[in_doubt(problem, self.b, rows, known, ends)])
+        return ends
 
-    def _sharpen(self) -> None:
-        """Replace each estimate that could break the KKT conditions by the exact value."""
-        if not self.errors.any():
-            return
-        problem, b = self.problem, self.b
-        can_rise, can_fall = b < problem.upper, b > problem.lower
-        # A sphere's radius takes the gradient on all its support.
-        needed = (b != 0) if problem.total else can_rise & can_fall
-        needed[np.where(can_rise, self.values, np.inf).argmin()] = True
-        needed[np.where(can_fall, self.values, -np.inf).argmax()] = True
-        self._compute(needed)
-        self._compute(self._unsure())
+    def _ends(self, rows: Indices) -> tuple[float, float]:
+        lower, upper = self.problem.lower[rows], self.problem.upper[rows]
+        return kkt_interval(self.b[rows], self.values[rows], lower, upper)
 
-    def _unsure(self) -> Mask:
-        """The rows whose error leaves open that they break the conditions among the exact ones."""
-        problem, b, exact = self.problem, self.b, self.errors == 0
-        ends = kkt_interval(
-            b[exact], self.values[exact], problem.lower[exact], problem.upper[exact]
-        )
-        could_rise = (b < problem.upper) & (self.values - self.errors <= max(ends))
-        return could_rise | (b > problem.lower) & (self.values + self.errors >= min(ends))
-
-    def _compute(self, chosen: Mask) -> None:
-        rows = np.flatnonzero(chosen & (self.errors > 0))
-        self.values[rows], self.errors[rows] = self.problem.gradient(self.b, rows), 0.0
+    def _compute(self, rows: Indices) -> None:
+        if len(rows := rows[self.errors[rows] > 0]):
+            self.values[rows], self.errors[rows] = self.problem.gradient(self.b, rows), 0.0
 
 
 def _nonzero(values: Floats) -> tuple[Indices, Floats]:
-    places = values.nonzero()[0]
+    places = (values != 0).nonzero()[0]
     return places, values[places]

@@ -1,59 +1,107 @@
-"""Certified screening: bound the gradient of rows far from a sphere's boundary, cheaply.
+"""Settle which side of a large sphere most rows are on, without their kernel sums.
 
-Let c be the centre, a its projection on a few of the support vectors, and r = c - a. Then
-
-    <phi(x), c> = <phi(x), a> + <a, r> + <phi(x) - a, r>,
-
-and by Cauchy-Schwarz the last term is at most |phi(x) - a| |r| in size. Everything else takes
-kernel values against those few rows alone.
+Each *stage* narrows the bounds of the rows that are still in doubt, at a higher price than the
+last: Jensen's floor, a surrogate on landmarks, and the same with each row's own power.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from svdd.kernels.projection import project
-from svdd.qp.kkt import EPSILON
+from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
+from svdd.kernels.origins import trial_rows
+from svdd.kernels.surrogate import Surrogate, count_landmarks
 from svdd.qp.problem import Problem
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.runtime.threads import in_parts
 
-MIN_SUPPORT = 1000
-THINNING = 12  # support vectors for each landmark
-MAX_LANDMARKS = 1024
-N_TRIAL_ROWS = 256
-ROUGH_COST = 0.4  # of a float32 value, beside an exact one
-
-
-def can_screen(problem: Problem, b: Floats) -> bool:
-    """Whether the bound holds, which takes a true feature space, and may save work."""
-    kernel = problem.gram.kernel
-    is_sphere = problem.total > 0 and kernel.radial and not kernel.precomputed
-    return is_sphere and int(np.count_nonzero(b)) >= MIN_SUPPORT
+EVERY = slice(None)
+MIN_SURROGATE_COLUMNS = 6000  # with fewer support vectors, finding landmarks costs what they save
+N_TRIAL_ROWS = 128
+POWER_LANDMARKS = 1.2  # times the root of the number of support vectors
+MIN_SETTLED_SHARE = 0.15  # that the power must settle of a trial's rows
+MISTRUST = 2.0  # times the largest error in a trial: where a surrogate's ranking is not believed
 
 
-class Sketch:
-    """The projection of the centre ``b``, given a gradient that is exact on its support."""
+class Estimates(NamedTuple):
+    """The gradient on some rows lies within ``errors`` of ``values``."""
 
-    def __init__(self, problem: Problem, b: Floats, gradient: Floats) -> None:
-        support, sums = np.flatnonzero(b), gradient - problem.linear
-        self.problem = problem
-        self.landmarks = support[:: max(THINNING, -(-len(support) // MAX_LANDMARKS))]
-        K = problem.gram.block(self.landmarks, self.landmarks)
-        self.coefficients = a = project(K, sums[self.landmarks], problem.total)
-        self.cc, self.ac = np.sum(b * sums), np.sum(a * sums[self.landmarks])
-        self.aa = np.sum(a * np.einsum("ij,j->i", K, a))
-        # A generous bound on the rounding in those three sums.
-        self.rounding = 100 * EPSILON * (np.abs(a).sum() + np.abs(b).sum()) ** 2 * np.abs(K).max()
+    values: Floats
+    errors: Floats
 
-    def gradient(self, rows: Indices) -> tuple[Floats, Floats]:
-        """An estimate for each row, and a bound on its error."""
-        sums = self.problem.gram.product(rows, self.landmarks, self.coefficients)
-        squared_residual = max(self.cc - 2 * self.ac + self.aa, 0.0) + self.rounding
-        squared_distances = np.maximum(self.aa - 2 * sums, 0.0) + self.rounding
-        errors = np.sqrt(squared_distances * squared_residual) + self.rounding
-        return sums + (self.ac - self.aa) + self.problem.linear[rows], errors
 
-    def pays(self, rows: Indices, offset: float) -> bool:
-        """Whether it clears enough of a few ``rows``. With many columns, the bound is too loose."""
-        values, errors = self.gradient(rows[:: len(rows) // N_TRIAL_ROWS + 1])
-        # An estimate costs 1 / THINNING of an exact value, and must save twice that.
-        saved = ROUGH_COST if self.problem.gram.rough else 1.0
-        return bool(saved * np.mean(np.abs(values - offset) > errors) > 2 / THINNING)
+def can_screen(problem: Problem) -> bool:
+    """Whether it is a sphere's problem with a Gaussian kernel, and large enough for float32."""
+    return problem.total > 0 and problem.gram.rough is not None
+
+
+def in_doubt(
+    problem: Problem, b: Floats, rows: Indices | slice, known: Estimates, ends: tuple[float, float]
+) -> Mask:
+    """The rows that could break the KKT conditions among those whose gradients have these ends."""
+    b, (values, errors) = b[rows], known
+    could_rise = (b < problem.upper[rows]) & (values - errors <= max(ends))
+    return could_rise | (b > problem.lower[rows]) & (values + errors >= min(ends))
+
+
+def screen(
+    problem: Problem, b: Floats, chosen: Mask, known: Estimates, ends: tuple[float, float]
+) -> Indices:
+    """Write bounds for the ``chosen`` rows into ``known``, and return those left in doubt."""
+    gram, columns = problem.gram, np.flatnonzero(b != 0)
+
+    def is_open(rows: Indices, sums: Floats, errors: Floats) -> Mask:
+        return in_doubt(problem, b, rows, Estimates(sums + problem.linear[rows], errors), ends)
+
+    def narrow(rows: Indices, sums: Floats, errors: Floats) -> Mask:
+        known.values[rows], known.errors[rows] = sums + problem.linear[rows], errors
+        return is_open(rows, sums, errors)
+
+    inner, is_left = np.flatnonzero(chosen & (b == problem.lower)), chosen.copy()
+    if floor := gram.floor(inner, columns, b[columns], max(ends) - problem.linear):
+        ceiling = -b[b < 0].sum()  # no kernel value is above 0, so only negative terms raise a sum
+
+        def left_by_floor(some: slice) -> Mask:
+            floors = floor(inner[some])
+            return narrow(inner[some], (ceiling + floors) / 2, (ceiling - floors) / 2)
+
+        is_left[inner] = in_parts(left_by_floor, len(inner), SECONDS_PER_FLOOR, FLOOR_ROWS)
+    doubt = np.flatnonzero(is_left)
+    if len(columns) < MIN_SURROGATE_COLUMNS or len(doubt) < len(columns) / 2:
+        return doubt
+
+    surrogate = Surrogate(gram, columns, b[columns], count_landmarks(len(columns)))
+    sums = surrogate.values(doubt)
+    is_left = narrow(doubt, sums, surrogate.errors(doubt))
+    doubt, sums = doubt[is_left], sums[is_left]
+    if len(doubt) < N_TRIAL_ROWS:
+        return doubt
+    count, trial = int(POWER_LANDMARKS * math.sqrt(len(columns))), trial_rows(len(doubt))
+    is_left = is_open(doubt[trial], sums[trial], surrogate.errors(doubt[trial], count))
+    if np.mean(~is_left) < MIN_SETTLED_SHARE:
+        return doubt
+    return doubt[narrow(doubt, sums, surrogate.errors(doubt, count))]
+
+
+def ranking(problem: Problem, columns: Indices, weights: Floats, offset: float) -> Floats:
+    """About the gradient of these coefficients near ``offset``, and elsewhere on its side."""
+    gram, rows, sums = problem.gram, np.arange(len(problem)), np.empty(len(problem))
+    if can_screen(problem):
+        levels = offset - problem.linear
+        if floor := gram.floor(rows, columns, weights, levels):
+            sums = in_parts(
+                lambda some: floor(rows[some]), len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS
+            )
+            rows = np.flatnonzero(sums <= levels)
+            sums += 1  # a floor just above the level belongs to a row that is well above it
+        if len(columns) > MIN_SURROGATE_COLUMNS / 3 and len(rows) > N_TRIAL_ROWS:
+            sums[rows] = Surrogate(gram, columns, weights, count_landmarks(len(columns))).values(
+                rows
+            )
+            gaps = np.abs(sums[rows] - levels[rows])
+            trial = rows[np.argpartition(gaps, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]
+            misses = np.abs(gram.product(trial, columns, weights) - sums[trial])
+            rows = rows[gaps < MISTRUST * misses.max()]
+    sums[rows] = gram.estimate(rows, columns, weights)[0]
+    return np.add(sums, problem.linear, out=sums)

@@ -82,11 +82,13 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
         # A row that was set aside may help if the steps are lost in rounding. It may also undo
         # them, so all rows are looked at once that costs little beside the steps.
         is_due = visits > 2 * len(problem) * np.count_nonzero(state.b)
-        if n_idle == 1 or (is_due and len(state.active) < len(problem)):
+        if n_idle == 1 or (is_due and not state.is_whole):
             state.restore()
             visits = 0
 
     failure = Status.MAX_ITER if n_iter == max_iter else Status.STALLED
+    if state.drift:
+        np.add(state.errors, state.drift, out=state.errors, where=state.is_far)
     return conclude(problem, state.b, state.values, n_iter, "smo", failure, state.errors)
 
 

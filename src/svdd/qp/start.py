@@ -5,13 +5,14 @@ lower bound. The solution on a sample predicts that ranking well, which leaves o
 around the boundary in doubt. The sample is solved in the same way, from a smaller one.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from svdd.inputs.sampling import systematic_sample
 from svdd.qp.problem import Problem, Start
-from svdd.qp.screening import Sketch, can_screen
+from svdd.qp.screening import ranking
 from svdd.qp.smo import smo
 from svdd.runtime.arrays import Floats, Indices
 
@@ -22,7 +23,7 @@ MANY_FREE = 0.3  # a larger share of free rows in the sample foretells a long se
 N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
 # The rows in doubt on each side of a predicted boundary: a share of the support vectors, whose
 # ranks are a little off, and a margin, so that few rows are never cut finely.
-MISRANKED_SHARE, MIN_BAND = 0.25, 200
+MISRANKED_SHARE, MISRANKED_ROOTS, MIN_BAND = 0.25, 10, 200
 
 
 def choose_start(problem: Problem) -> Start:
@@ -48,12 +49,7 @@ def choose_start(problem: Problem) -> Start:
         problem.gram.expect_reuse()
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
-    if can_screen(coarse, b):  # a sketch's coefficients cancel, so they need float64
-        sketch = Sketch(coarse, b, solution.gradient)
-        sums = problem.gram.product(everything, sample[sketch.landmarks], sketch.coefficients)
-    else:
-        sums, _ = problem.gram.estimate(everything, sample[b != 0], b[b != 0])
-    order = np.argsort(sums + problem.linear)
+    order = np.argsort(ranking(problem, sample[b != 0], b[b != 0], solution.offset))
     start, boundary = _fill(lower, upper, problem.total, order)
     return Start(start, _band(order, boundary, start, THINNING * n_free))
 
@@ -79,7 +75,9 @@ def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) 
 
 def _band(order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
     """The rows around position ``boundary`` of ``order``; ``n_near`` are known to lie close."""
-    reach = int(MISRANKED_SHARE * np.count_nonzero(b)) + n_near + MIN_BAND
+    n_support = np.count_nonzero(b != 0)
+    reach = int(min(MISRANKED_SHARE * n_support, MISRANKED_ROOTS * math.sqrt(n_support)))
+    reach += n_near + MIN_BAND
     return np.sort(order[max(0, boundary - reach) : boundary + reach])
 
 

@@ -11,8 +11,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from itertools import pairwise
+from typing import Any
 
 import joblib
+import numpy as np
 
 from svdd.runtime.blas import thread_limits
 
@@ -79,6 +81,21 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         _team.reset(token)
         if team.pool is not None:
             team.pool.shutdown()
+
+
+def in_parts(
+    function: Callable[[slice], np.ndarray], n_items: int, seconds_each: float, size: int
+) -> np.ndarray:
+    """The results of ``function`` on slices of ``size`` items, joined. Threads share the slices."""
+    results: list[Any] = [slice(start, start + size) for start in range(0, n_items or 1, size)]
+    if len(results) == 1:  # it may share out its own work
+        return function(results[0])
+
+    def task(first: int, stop: int) -> None:
+        results[first:stop] = map(function, results[first:stop])
+
+    spread(task, len(results), n_items * seconds_each)
+    return np.concatenate(results)
 
 
 def spread(task: Callable[[int, int], None], n_items: int, seconds: float) -> None:

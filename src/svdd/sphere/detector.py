@@ -1,6 +1,7 @@
 """The scikit-learn interface that the spheres share."""
 
-import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -13,11 +14,13 @@ from svdd.inputs.validation import check_precomputed
 from svdd.kernels import Expansion, Point
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
 from svdd.runtime.messages import warn
+from svdd.runtime.threads import threads
 from svdd.sphere.model import NoveltyModel, SphereModel
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.scoring import balanced_accuracy, noisy_batches
 from svdd.sphere.training import SphereFit
 
+PROVISIONAL = "_provisional_squared_radius"
 OVERFITTED = "This sphere will reject most unseen normal rows"
 
 
@@ -124,6 +127,13 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         """
         return shaped_like(X, self._map_rows(self.model_.contributions, X, self.n_features_in_))
 
+    def __getattr__(self, name: str) -> Any:
+        """After a large fit, the radius is worked out when it is first read."""
+        if name in ("radius_", "offset_") and PROVISIONAL in vars(self):
+            with threads(self.n_jobs):
+                return self.model_.radius if name == "radius_" else self.model_.offset
+        return self.__getattribute__(name)
+
     def _parameters(self) -> SphereParameters:
         if np.asarray(self.outlier_label, object).ndim:
             raise ValueError(f"outlier_label must be one value, but got {self.outlier_label!r}.")
@@ -135,8 +145,15 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         self.support_ = fit.support
         self.support_vectors_ = like_rows(fit.model.basis.vectors, fit.model.basis.vectors)
         self.dual_coef_ = centre.expansion.weights[None]
-        self.radius_, self.offset_ = math.sqrt(fit.model.squared_radius), fit.model.offset
         self._is_logarithmic = isinstance(fit.model, NoveltyModel)
+        for name in vars(self).keys() & {"radius_", "offset_", PROVISIONAL}:
+            delattr(self, name)
+        if fit.model.is_provisional:
+            setattr(self, PROVISIONAL, fit.model.squared_radius)
+        else:
+            self.radius_ = fit.model.radius
+        if self._is_logarithmic or not fit.model.is_provisional:
+            self.offset_ = fit.model.offset
         self.sigma_, self.tuning_results_ = fit.sigma, fit.tuning_results
         self.support_fraction_, self.frac_error_ = fit.support_fraction, fit.errors
         self.solver_, self.n_iter_ = fit.outcome.backend, fit.outcome.n_iter
@@ -150,6 +167,12 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
     def _build_model(self) -> SphereModel:
         basis = self._basis()
         centre = Point(Expansion(basis, np.asarray(self.dual_coef_)[0]), self._centre_term)
+        provisional = vars(self).get(PROVISIONAL)
+        model = SphereModel(
+            centre, provisional or self.radius_**2, is_provisional=bool(provisional)
+        )
         if self._is_logarithmic:
-            return NoveltyModel(centre, self.radius_**2, self.offset_)
-        return SphereModel(centre, -self.offset_)
+            return model.with_log_level(self.offset_)
+        if "offset_" in vars(self):  # the user may have moved it
+            return replace(model, squared_radius=model.excess - self.offset_)
+        return model

@@ -214,7 +214,7 @@ class SVDD(Windowed, SphereDetector):
                 self._labelled(rows, y, sample_weight, partial=True),
                 np.zeros(rows.shape[0]),
             )
-            distances = self.model_.squared_distances(rows) if is_fitted else zeros
+            distances = self.model_.centre.squared_distances(rows) if is_fitted else zeros
             window, kept = self._slide(
                 rows, is_outlier=new.is_outlier, weights=new.weights, b=zeros, distances=distances
             )

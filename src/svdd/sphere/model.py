@@ -1,14 +1,15 @@
 """Everything that a sphere can say about new rows, however it was fitted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from svdd.kernels import Basis, Point
+from svdd.kernels import Basis, Gram, Point
 from svdd.kernels.logarithms import Mixture
+from svdd.kernels.surrogate import energy
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
 
 FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance
@@ -17,8 +18,15 @@ FAINTEST_LEVEL = 1e-10  # a sphere closer to its horizon is within rounding of i
 
 @dataclass(frozen=True)
 class SphereModel:
+    """If it ``is_provisional``, the centre's constant and the squared radius are both too large.
+
+    The true constant takes all pairs of support vectors. It moves no decision, so it is found
+    only when a distance or the radius is asked for.
+    """
+
     centre: Point
     squared_radius: float
+    is_provisional: bool = field(default=False, kw_only=True)
 
     @classmethod
     def reaching(cls, centre: Point, squared_radius: float) -> Self:
@@ -41,7 +49,19 @@ class SphereModel:
     @property
     def offset(self) -> float:
         """The score on the sphere."""
-        return -self.squared_radius
+        return self.excess - self.squared_radius
+
+    @property
+    def radius(self) -> float:
+        return math.sqrt(max(self.squared_radius - self.excess, 0.0))
+
+    @cached_property
+    def excess(self) -> float:
+        """By how much the centre's constant is too large."""
+        if not self.is_provisional:
+            return 0.0
+        gram = Gram.of(self.centre.kernel, self.basis.vectors, self.basis.columns)
+        return self.centre.constant - energy(gram, self.centre.expansion.weights)
 
     @property
     def level(self) -> float:
@@ -57,6 +77,10 @@ class SphereModel:
         b = self.centre.expansion.weights
         return 1.0 / max(1.0, -float(b[b < 0].sum()))
 
+    def with_log_level(self, log_level: float) -> "NoveltyModel":
+        fields = self.centre, self.squared_radius, log_level
+        return NoveltyModel(*fields, is_provisional=self.is_provisional)
+
     def at_level(self, other: "SphereModel") -> "SphereModel":
         """The sphere around this centre on which a radial kernel's sum is as on ``other``."""
         if not self.centre.kernel.radial:
@@ -66,13 +90,14 @@ class SphereModel:
         )
 
     def squared_distances(self, X: Matrix) -> Floats:
-        return self.centre.squared_distances(X)
+        distances = self.centre.squared_distances(X)
+        return np.maximum(distances - self.excess, 0.0) if self.is_provisional else distances
 
     def scores(self, X: Matrix) -> Floats:
         return -self.squared_distances(X)
 
     def decisions(self, X: Matrix) -> Floats:
-        return self.squared_radius - self.squared_distances(X)
+        return self.squared_radius - self.centre.squared_distances(X)
 
     def labels(self, X: Matrix) -> Indices:
         distances = self.centre.squared_distances_beside(X, self.squared_radius)
@@ -146,7 +171,7 @@ class NoveltyModel(SphereModel):
 
     def at_level(self, other: SphereModel) -> "NoveltyModel":
         assert isinstance(other, NoveltyModel)
-        return NoveltyModel(self.centre, super().at_level(other).squared_radius, other.log_level)
+        return super().at_level(other).with_log_level(other.log_level)
 
     def scores(self, X: Matrix) -> Floats:
         return self.decisions(X) + self.log_level

@@ -1,8 +1,8 @@
 """From rows and parameters to a sphere, sigma included."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from svdd.sphere.fitting import (
     TrainingSet,
     support_fraction,
 )
-from svdd.sphere.model import NoveltyModel, SphereModel
+from svdd.sphere.model import SphereModel
 from svdd.sphere.novelty import rejecting_unseen
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.radius import (
@@ -38,6 +38,7 @@ from svdd.sphere.tuning import SigmaSearch, tuning_sample
 from svdd.sphere.voids import has_void
 
 NARROW = 0.35  # sigma="narrow", as a share of sigma="scale"
+MAX_PAIRED_VECTORS = 1500  # all pairs of so many take a millisecond
 N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
 # Tuning's default range. Beyond the top, a radial kernel is as good as linear.
 LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30  # in median distances
@@ -95,13 +96,19 @@ class ExactSphere:
         distinct = np.repeat(np.arange(len(merged.index)), np.diff(merged.starts))
         b, distances = np.zeros((2, self.X.shape[0]))
         b[merged.copies] = (solution.coefficients / merged.weights)[distinct] * merged.copy_weights
-        distances[merged.copies] = self._constant - 2 * solution.gradient[distinct]
+        distances[merged.copies] = self._constant[0] - 2 * solution.gradient[distinct]
         return SphereStart(b, distances, self.sigma)
 
-    @property
-    def _constant(self) -> float:
-        b, diagonal = self.solved.solution.coefficients, self.solved.rows.gram.diagonal
-        return float(np.sum(b * (self.solved.heights + diagonal / 2)))
+    @cached_property
+    def _constant(self) -> tuple[float, bool]:
+        """``b'Kb``, or an upper bound where that is much cheaper; and whether it is the bound."""
+        gram, solution = self.solved.rows.gram, self.solved.solution
+        support = np.flatnonzero(solution.coefficients != 0)
+        b, errors = solution.coefficients[support], solution.errors[support]
+        if errors.any() and len(support) <= MAX_PAIRED_VECTORS:
+            return gram.energy(support, b), False
+        sums = solution.gradient[support] - self.solved.problem.linear[support]
+        return float(np.sum(b * sums + np.abs(b) * errors)), bool(errors.any())
 
     def as_fit(self) -> SphereFit:
         """The same sphere, in terms of the caller's rows."""
@@ -109,13 +116,14 @@ class ExactSphere:
         b, outcome = solved.solution.coefficients, solved.solution.outcome
         support, _, shared_out = self.merged.share_out(b[None], solved.costs.bounds(rows))
         basis = Basis.among(rows.gram.kernel, self.X, support)
-        centre = Point(Expansion(basis, shared_out[0]), self._constant)
+        constant, is_provisional = self._constant
+        centre = Point(Expansion(basis, shared_out[0]), constant)
         model = SphereModel.reaching(centre, centre.constant - 2 * boundary.threshold)
         if boundary.log_level is not None:
-            model = NoveltyModel(centre, model.squared_radius, boundary.log_level)
+            model = model.with_log_level(boundary.log_level)
         share, n_tuning_steps = support_fraction(solved), self.search.n_iter if self.search else 0
         return SphereFit(
-            model,
+            replace(model, is_provisional=is_provisional),
             support,
             self.sigma,
             share,
