@@ -57,6 +57,7 @@ NOVELTY_SETS = [
     *("cover", "fault", "glass", "letter", "magic.gamma", "mammography", "mnist", "optdigits"),
     *("satellite", "shuttle", "vowels", "wine", "yeast"),
 ]
+ENLARGED = "normal", "shuttle", "cover", "fault"
 
 
 def generated(n_rows, n_features, n_classes=2, seed=0):
@@ -116,6 +117,14 @@ class Source:
         if name not in ("a9a", "sector.scale"):
             X = StandardScaler().fit_transform(X)
         return X, y, 1 / StandardScaler(with_mean=False).fit(X).var_.sum()
+
+    def enlarged(self, name, n_rows):
+        """Standardised rows of a set, drawn again with noise of 0.05; or three normal columns."""
+        rng = np.random.default_rng(0)
+        if name == "normal":
+            return rng.normal(size=(n_rows, 3))
+        X = rng.choice(self.prepared(name)[0], n_rows)
+        return X + 0.05 * rng.normal(size=X.shape)
 
     def novelty(self, name):
         """Normal rows to train on, unseen normal rows, and anomalies, standardised on the first."""

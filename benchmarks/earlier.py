@@ -1,19 +1,25 @@
 """This checkout's speed-up over the commit that is given to --against."""
 
+import os
+import runpy
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from sklearn.datasets import load_iris
 
 import svdd
-from benchmarks.datasets import generated
+from benchmarks.datasets import ENLARGED, generated
 from benchmarks.measuring import PREDICTED_ROWS, isolated, seconds, table, times
 from benchmarks.speed import CACHE, suite_cases
+
+ROUNDS = 2
 
 
 @contextmanager
@@ -30,10 +36,39 @@ def _timed(jobs):
     for kind, options, X, y in jobs:
         model, rows = getattr(svdd, kind)(**options), X[:PREDICTED_ROWS]
         model.fit(X[:2000], None if y is None else y[:2000]).predict(rows)  # loads compiled code
-        fit = seconds(partial(model.fit, X, y), 7, budget=3)
+        fit = seconds(partial(model.fit, X, y), 7, budget=1)
         methods = model.predict, model.decision_function
-        timings.append([fit, *(seconds(partial(m, rows), 9, budget=1) for m in methods)])
+        timings.append([fit, *(seconds(partial(m, rows), 9, budget=0.3) for m in methods)])
     return np.array(timings)
+
+
+def in_turns(folder, function, *arguments):
+    """The least that ``function`` gives with the source in ``folder``, over that with today's."""
+    before, now = [], []
+    for _ in range(ROUNDS):
+        with patch.object(sys, "path", [folder, *sys.path]):  # a new process inherits it
+            before.append(isolated(function, *arguments))
+        now.append(isolated(function, *arguments))
+    return np.min(before, axis=0) / np.min(now, axis=0)
+
+
+def _compiling():
+    """Seconds for the first small fits, and for those of `svdd.compile` after them."""
+    (X, y), start = load_iris(return_X_y=True), time.perf_counter()
+    svdd.SVDD().fit(X).predict(X), svdd.SMOClassifier().fit(X, y).predict(X)
+    small = time.perf_counter() - start
+    for job in runpy.run_path(Path(__file__).parents[1] / "src/svdd/compile.py")["JOBS"]:
+        job()
+    return small, time.perf_counter() - start
+
+
+def _from_an_empty_cache():
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        return isolated(_compiling)
+
+
+def _at_scale(rows):
+    return [("SVDD", {"frac_error": 0.1, "sigma": X.var(0).sum() ** 0.5}, X, None) for X in rows]
 
 
 def groups(source):
@@ -48,6 +83,15 @@ def groups(source):
         "SMOClassifier, the suite": [
             ("SMOClassifier", {"gamma": c.gamma, **c.options, **CACHE}, c.X, c.y)
             for c in classifiers
+        ],
+        "SVDD, 100,000 to 300,000 rows": _at_scale(
+            [source.prepared("cover", n)[0] for n in (100_000, None)]
+            + [source.enlarged(name, 200_000) for name in ("normal", "shuttle", "fault")]
+        ),
+        "SVDD, a million rows": _at_scale(source.enlarged(name, 10**6) for name in ENLARGED),
+        "SMOClassifier on iris, and `SVDD` on 200 x 5": [
+            ("SMOClassifier", {}, *load_iris(return_X_y=True)),
+            *_at_scale([generated(200, 5)[0]]),
         ],
         "`SVDD()` with tuning, the suite": [("SVDD", {}, c.X, None) for c in spheres],
         "`SVDD()` on 5,000 rows of 1, 2 and 3 columns": [
@@ -78,7 +122,9 @@ def run(source):
     row = table("Case", "Fit", "`predict`", "`decision_function`", "Each fit")
     with checked_out(source.earlier_commit) as folder:
         for name, jobs in groups(source).items():
-            with patch.object(sys, "path", [folder, *sys.path]):  # a new process inherits it
-                before = isolated(_timed, jobs)
-            ratios = before / isolated(_timed, jobs)
+            ratios = in_turns(folder, _timed, jobs)
             row(name, *(times(*column) for column in ratios.T), ", ".join(map(times, ratios[:, 0])))
+        small, everything = 1 / in_turns(folder, _from_an_empty_cache)
+    print(
+        f"\nCompiling takes {small:.2f} of the time for small fits, and {everything:.2f} for all."
+    )

@@ -1,8 +1,12 @@
 """How well the defaults detect on the novelty sets: after clean rows, and in unlabelled tables."""
 
+import warnings
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -12,12 +16,12 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler, StandardSca
 from sklearn.svm import OneClassSVM
 
 from benchmarks.datasets import NOVELTY_SETS
-from benchmarks.measuring import table
+from benchmarks.measuring import seconds, table
 from benchmarks.sensors import quiet_screening
 from svdd import SVDD, SVDDMonitor
 
 RATE = 0.05
-TABLE_ROWS = 3000
+TABLE_ROWS, GAUSSIAN_ROWS = 3000, (1000, 5000)
 FOREST_SEEDS = 10  # the forest's seeds differ by more than it differs from the recipe
 SUPPORT_GOAL, GOAL_ROWS = 0.1, 500  # on fewer rows, the support fraction moves in coarse steps
 
@@ -33,6 +37,39 @@ def run(source):
     _print_means("Plain spheres", [_spheres(*split) for split in splits])
     _print_support_miss([train for train, *_ in splits if len(train) >= GOAL_ROWS])
     _print_means("Unlabelled tables", [_unlabelled(*source.raw(name)) for name in NOVELTY_SETS])
+
+
+@quiet_screening()
+def novelty(source):
+    """`SVDD` itself as a detector."""
+    row = table("Gaussian columns", *(f"Rejected, {n:,} rows" for n in GAUSSIAN_ROWS), "Time")
+    for n_features in 1, 2, 3, 5, 10, 20, 100, 500:
+        X, new = np.random.default_rng(0).normal(size=(2, max(GAUSSIAN_ROWS), n_features))
+        rates = (np.mean(SVDD(novelty=True).fit(X[:n]).predict(new) == -1) for n in GAUSSIAN_ROWS)
+        models = SVDD(novelty=True), SVDD(sigma="narrow")
+        with warnings.catch_warnings(action="ignore"):
+            ours, plain = (seconds(partial(model.fit, X), budget=2) for model in models)
+        row(n_features, *(f"{rate:.1%}" for rate in rates), f"{ours / plain:.2f}")
+
+    X, y = load_digits(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [900])
+    known, eights = X[train][y[train] != 8], X[test][y[test] == 8]
+    _print_means("Digits, trained without 8s", [_detectors(known, X[test][y[test] != 8], eights)])
+    if source.folder is not None:
+        splits = [list(source.novelty(name)) for name in NOVELTY_SETS]
+        _print_means("Novelty", [_detectors(*split) for split in splits])
+        for n in 0, 10, 50:
+            found = [_detectors(*s[:2], s[2][50:], s[2][:n]) for s in splits if len(s[2]) >= 100]
+            _print_means(f"With {n} labelled outliers", found)
+
+
+def _detectors(train, normal, anomalies, labelled=()):
+    (test, truth), results = _labelled(normal, anomalies), {}
+    for model in SVDD(), SVDD(novelty=True):
+        model.fit(*(_labelled(train, labelled) if len(labelled) else [train]))
+        results[f"`{model}`: ROC AUC"] = roc_auc_score(truth, model.score_samples(test))
+        results[f"`{model}`: unseen normal rows rejected"] = np.mean(model.predict(normal) == -1)
+    return results
 
 
 def _print_means(title, results):
@@ -90,7 +127,6 @@ def _spheres(train, normal, anomalies):
         return balanced_accuracy_score(truth, model.predict(test))
 
     return {
-        "`SVDD()`: unseen normal rows rejected": np.mean(default.predict(normal) == -1),
         "Balanced accuracy, `SVDD()`": accuracy(default),
         'Balanced accuracy, `sigma="scale"`': accuracy(scale),
         "Balanced accuracy, grid search without labels": accuracy(search),
@@ -103,7 +139,7 @@ def _unlabelled(X, is_anomaly):
     rows = np.random.default_rng(0).permutation(len(X))[:TABLE_ROWS]
     X, is_anomaly = X[rows], is_anomaly[rows]
     compress = make_pipeline(RobustScaler(), FunctionTransformer(np.arcsinh))
-    recipe = make_pipeline(compress, SVDD(0.9, sigma="scale", contamination=RATE))
+    recipe = make_pipeline(compress, SVDD(contamination=RATE))
     standardised = make_pipeline(StandardScaler(), OneClassSVM())
     compressed = make_pipeline(clone(compress), OneClassSVM())
 

@@ -1,12 +1,15 @@
 """Fit and predict beside LIBSVM (scikit-learn) and oneDAL (scikit-learn-intelex)."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.svm import SVC, OneClassSVM
+from sklearn.base import clone
+from sklearn.svm import SVC, SVR, OneClassSVM
 
+import svdd.svm
 from benchmarks.datasets import generated
-from benchmarks.measuring import kkt_gap, measure, table, times
+from benchmarks.measuring import isolated, kkt_gap, measure, seconds, table, times
 from svdd import SVDD, SMOClassifier
 
 CACHE = {"cache_size": 1000}
@@ -110,3 +113,33 @@ def regimes(source):
     compare_spheres([*cases, flat, flat.varied("the same, our `tol=3e-4`", tol=3e-4)])
     large_C = base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)
     compare_classifiers([*cases, *large_C])
+
+
+def _regress(model, X, y):
+    clone(model).fit(X[:2000], y[:2000])  # loads compiled code
+    fit, rows = seconds(lambda: model.fit(X, y)), X[:2000]
+    one_row, batch = (seconds(partial(model.predict, some), 30, 1) for some in (X[:1], rows))
+    return np.array([fit, batch, one_row]), model.predict(rows)
+
+
+def regression(source):
+    """Each set's first column is predicted from its others."""
+    from sklearnex.svm import SVR as OneDalSVR
+
+    row = table(
+        *("SVR", "Fit, s", "Fit: LIBSVM", "Fit: oneDAL", "Predict: LIBSVM", "One row: LIBSVM"),
+        "Largest difference",
+    )
+    sizes, ratios = {"cardio": 1831, "satellite": 6435, "magic.gamma": 19_020, "cover": 50_000}, []
+    for name, n_rows in (*sizes.items(), ("cardio", 30), ("mnist", 7603), ("InternetAds", 1966)):
+        X = source.prepared(name, n_rows)[0]
+        first = np.flatnonzero(X.std(axis=0))[0]
+        data = np.ascontiguousarray(np.delete(X, first, axis=1)), X[:, first].copy()
+        (ours, found), (libsvm, expected), (onedal, _) = (
+            isolated(_regress, kind(**CACHE), *data) for kind in (svdd.svm.SVR, SVR, OneDalSVR)
+        )
+        ratios.append([libsvm[0] / ours[0], onedal[0] / ours[0], *(libsvm / ours)[1:]])
+        difference = f"{np.abs(found - expected).max():.0e}"
+        row(f"{name}, {n_rows:,} rows", ours[0], *map(times, ratios[-1]), difference)
+    means = (times(*column) for column in zip(*ratios[: len(sizes)], strict=True))
+    row("**Geometric mean of the first four**", "", *means, "")

@@ -1,6 +1,7 @@
 """Results hold between processors, and whatever state the cache of machine code is in."""
 
 import os
+import subprocess
 import sys
 
 import dask.array as da
@@ -81,3 +82,30 @@ def test_a_full_disk_costs_no_result_and_leaves_no_file(tmp_path):
     limit = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (512, 512))"
     assert run_python(limit + ONE_LOOP, NUMBA_CACHE_DIR=str(tmp_path)) == "(2.0, 3.0) 0"
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@linux_only
+def test_compiling_is_announced_once_and_only_on_a_terminal(tmp_path):
+    code = "from svdd.qp.kkt import *; settle(*np.ones((5, 2)), 1.0); settle(*np.ones((5, 2)), 1)"
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "watched")}
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-c", code], stderr=terminal, env=environment, check=True)
+    assert os.read(screen, 1000).decode().count("svdd is compiling") == 1
+    os.close(screen), os.close(terminal)
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "logged")
+    assert not subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, env=environment
+    ).stderr
+
+
+def test_the_compile_command_reaches_every_loop():
+    subprocess.run([sys.executable, "-m", "svdd.compile"], check=True)
+    code = """
+        import gc, numba, svdd.compile
+        for job in svdd.compile.JOBS:
+            job()
+        loops = [f for f in gc.get_objects() if type(f) is numba.core.registry.CPUDispatcher]
+        cached = [f for f in loops if f.stats.cache_path and "migration" not in f.py_func.__module__]
+        print([f.__name__ for f in cached if f.stats.cache_misses or not f.stats.cache_hits])
+    """
+    assert run_python(code) == "[]"

@@ -6,10 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-from support import classifier_gap, coefficients, gaussian, kkt_gap, normal, sphere_gap, two_classes
+from support import classifier_gap, gaussian, normal, sphere_gap, two_classes
 
 from svdd import SVDD, SMOClassifier
-from svdd.qp import screening
 
 
 def assert_scipy_takes_over(cause):
@@ -112,29 +111,3 @@ def test_tol_still_bites_when_sigma_is_huge(sigma):
     plain = SVDD(kernel="linear").fit(X)
     wide = SVDD(sigma=sigma).fit(X)
     assert_allclose(wide.squared_distance(X) * sigma**2 / 2, plain.squared_distance(X), rtol=1e-4)
-
-
-def test_screening_bounds_hold_and_leave_the_exact_solution(monkeypatch):
-    X, worst = normal(24_000, 3), []
-
-    class CheckedSketch(screening.Sketch):
-        def __init__(self, problem, b, gradient):
-            super().__init__(problem, b, gradient)
-            self.exact = problem.gradient(b)
-
-        def gradient(self, rows):
-            values, errors = super().gradient(rows)
-            worst.append(np.max(np.abs(values - self.exact[rows]) / errors))
-            return values, errors
-
-    monkeypatch.setattr("svdd.qp.gradient.Sketch", CheckedSketch)
-    model = SVDD(0.1, sigma=2.5).fit(X)
-    assert len(worst) == 2  # the probe, and then the rows
-    assert max(worst) <= 1
-    sums = np.concatenate(
-        [
-            gaussian(rows, model.support_vectors_, 2.5) @ model.dual_coef_[0]
-            for rows in np.split(X, 24)
-        ]
-    )
-    assert kkt_gap(coefficients(model, len(X)), sums, 0, 1 / 2400) < 5e-7

@@ -20,9 +20,9 @@ from svdd.inputs.containers import Rows, as_items, as_rows
 from svdd.inputs.header import Header
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.validation import check_number, check_option, check_precomputed
-from svdd.kernels import Basis, Kernel, KernelFunction
+from svdd.kernels import Basis, Expansion, Kernel, KernelFunction
 from svdd.qp import SOLVERS, Outcome, Settings, Status
-from svdd.runtime.arrays import Data, Matrix, Results
+from svdd.runtime.arrays import Data, Matrix, Results, dense
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
@@ -124,6 +124,7 @@ class KernelMachine(Estimator[MachineModel]):
     verbose: bool
     support_: NDArray[np.integer]
     support_vectors_: Matrix
+    dual_coef_: Matrix
     # The fields of the fitted `Kernel`. A plain dict keeps saved models free of inner classes.
     _kernel_fields: dict[str, Any]
 
@@ -168,6 +169,10 @@ class KernelMachine(Estimator[MachineModel]):
 
     def _basis(self) -> Basis:
         return Basis.checked(Kernel(**self._kernel_fields), self.support_vectors_, self.support_)
+
+    def _expansion(self) -> Expansion:
+        """The kernel sum of a machine that has only one."""
+        return Expansion(self._basis(), np.asarray(dense(self.dual_coef_))[0]).merged()
 
     def _map_rows(self, score: Callable[[Matrix], np.ndarray], X: Data, width: int = 1) -> Results:
         """Check ``X`` and apply a model's method. ``width`` is how many values a row takes."""

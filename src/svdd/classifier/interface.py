@@ -108,7 +108,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
 
     def _build_model(self) -> PairwiseModel:
         n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)
-        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets)
+        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets).merged()
 
 
 def _labels(model: PairwiseModel, classes: np.ndarray, break_ties: bool, X: Matrix) -> np.ndarray:

@@ -41,6 +41,14 @@ class PairwiseModel:
     def n_classes(self) -> int:
         return len(self.n_support)
 
+    def merged(self) -> "PairwiseModel":
+        """The same machines, with one term for all the copies of a vector in a class."""
+        if (found := self.basis.repeats(np.arange(self.n_classes).repeat(self.n_support))) is None:
+            return self
+        n_support = np.bincount(found.labels, minlength=self.n_classes)
+        coefficients = np.array([found.add_up(row) for row in self.coefficients])
+        return PairwiseModel(self.basis.take(found.index), n_support, coefficients, self.offsets)
+
     def by_pair(self) -> Sparse:
         """Each pair's coefficients over all the support vectors."""
         return by_pair(self.coefficients, self.n_support)

@@ -13,6 +13,8 @@ from svdd.qp import Outcome, Problem, Settings, Solution, Status, solve
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.progress import Report, progress, silent
 
+FEW_CLASSES, FEW_ROWS = 3, 500  # so little work would not repay compiling the loop over pairs
+
 
 def solve_pairs(
     gram: Gram, starts: Indices, bounds: Floats, settings: Settings
@@ -24,8 +26,9 @@ def solve_pairs(
     n_classes = len(starts) - 1
     first, second = pairs(n_classes)
     out, outcomes = SolvedPairs.unsolved(n_classes, len(bounds)), []
+    is_large = n_classes > FEW_CLASSES or len(bounds) > FEW_ROWS
     with progress("Fitting", settings.verbose) as report:
-        if n_classes > 2 and settings.solver in ("auto", "smo"):
+        if is_large and n_classes > 2 and settings.solver in ("auto", "smo"):
             solve_small_pairs(gram, starts, bounds, settings, out, report)
         unsolved = np.flatnonzero(np.isnan(out.gaps))
         n_solved = len(first) - len(unsolved)

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from svdd.inputs.sampling import rough_order
 from svdd.runtime.arrays import Floats, Indices, Matrix, is_numeric, read_only
 from svdd.runtime.jit import compiled, subroutine
 from svdd.runtime.threads import SECONDS_PER_SCANNED_VALUE, spread
@@ -26,7 +27,6 @@ class MergedRows:
     copies: Indices  # the caller's rows, grouped by distinct row
     copy_weights: Floats
     starts: Indices  # where each group begins in ``copies``
-    fingerprints: Indices  # equal for identical rows, whatever their labels
 
     def add_up(self, values: Floats) -> Floats:
         """Each distinct row's total, from one value for each of the caller's rows."""
@@ -38,7 +38,7 @@ class MergedRows:
         ``b`` has a column for each distinct row, and ``bounds`` limits its size. Returns the
         caller's rows in increasing order, the distinct row that each is, and their columns.
         """
-        support = np.flatnonzero(b.any(axis=0))
+        support = np.flatnonzero((b != 0).any(axis=0))
         counts = self.starts[support + 1] - self.starts[support]
         distinct = np.repeat(support, counts)
         places, values = self.starts[distinct], b[:, distinct]
@@ -61,34 +61,33 @@ class MergedRows:
 def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     """Drop the rows without weight, and merge those with equal values and labels."""
     # Objects that only a user's kernel can read count as all different.
-    projections, fingerprints = _summarise(
+    projections, prints = _summarise(
         X if is_numeric(X) else np.arange(len(X), dtype=float)[:, None]
     )
-    order = np.flatnonzero(weights)
-    order = order[np.argsort(projections[order])]
-    tied = np.flatnonzero(projections[order[1:]] == projections[order[:-1]])
-    if len(tied):
-        places = np.union1d(tied, tied + 1)
-        rows = order[places]
-        order[places] = rows[np.lexsort((rows, fingerprints[rows], projections[rows]))]
-    order = order[np.argsort(labels[order], kind="stable")]
+    order, is_tied = rough_order(projections)
+    is_first = np.concatenate([[True], ~is_tied, [True]])
+    ties = np.flatnonzero(is_tied)
+    differs = prints[order[ties]] != prints[order[ties + 1]]
+    if differs.any():  # most runs of ties hold the copies of one row, and are in order already
+        runs = np.cumsum(np.diff(ties, prepend=-2) > 1)
+        mixed = ties[np.isin(runs, runs[differs])]
+        rows = order[places := np.union1d(mixed, mixed + 1)]
+        order[places] = rows[np.lexsort((rows, prints[rows], projections[rows]))]
+        differs = prints[order[ties]] != prints[order[ties + 1]]
+    is_first[ties + 1] = differs
+    if not weights.all() or labels.min() < labels.max():
+        places = np.flatnonzero(weights[order])
+        places = places[np.argsort(labels[order[places]], kind="stable")]
+        order, distinct = order[places], np.cumsum(is_first)[places]
+        is_first = np.ones(len(order) + 1, bool)
+        is_first[1:-1] = (distinct[1:] != distinct[:-1]) | (np.diff(labels[order]) != 0)
 
-    is_first = np.zeros(len(order) + 1, bool)
-    is_first[[0, -1]] = True
-    for key in projections[order], fingerprints[order], labels[order]:
-        is_first[1:-1] |= key[1:] != key[:-1]
-    starts = np.flatnonzero(is_first)
-    index, copy_weights = order[starts[:-1]], weights[order]
-    merged_weights = np.add.reduceat(copy_weights, starts[:-1])
-    return MergedRows(
-        index,
-        labels[index],
-        merged_weights,
-        order,
-        copy_weights,
-        starts,
-        fingerprints[index].view(np.intp),
-    )
+    starts, is_even = np.flatnonzero(is_first), weights.min() == weights.max()
+    copy_weights = weights if is_even else weights.take(order)
+    index, totals = order, copy_weights
+    if len(starts) <= len(order):
+        index, totals = order[starts[:-1]], np.add.reduceat(copy_weights, starts[:-1])
+    return MergedRows(index, labels.take(index), totals, order, copy_weights, starts)
 
 
 def fingerprints(X: Matrix) -> Indices:

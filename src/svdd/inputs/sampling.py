@@ -10,15 +10,32 @@ def systematic_sample(weights: Floats, size: int, phase: float = 0.5) -> tuple[I
 
     A heavy row is always taken, as some of its copies would be. ``phase`` is in [0, 1).
     """
-    if np.count_nonzero(weights) <= size:
+    if np.count_nonzero(weights != 0) <= size:
         rows = np.flatnonzero(weights)
         return rows, weights[rows]
     cumulative = np.cumsum(weights)
     step = cumulative[-1] / size
     hits = np.searchsorted(cumulative, (np.arange(size) + phase) * step, side="right")
-    counts = np.bincount(np.minimum(hits, len(weights) - 1))
-    rows = counts.nonzero()[0]
-    return rows, counts[rows] * step
+    hits = np.minimum(hits, len(weights) - 1)
+    is_new = np.concatenate([[True], hits[1:] != hits[:-1], [True]])
+    starts = is_new.nonzero()[0]
+    return hits[starts[:-1]], (starts[1:] - starts[:-1]) * step
+
+
+def rough_order(values: Floats) -> tuple[Indices, Mask]:
+    """An ``argsort`` on the leading bits, and which neighbours tie in those.
+
+    The position fills the other bits, so that one plain sort of integers does it, which is faster.
+    """
+    shift = len(values).bit_length()
+    keys = (values - values[len(values) // 2] + 0.0).view(np.int64)  # adding 0 clears a -0
+    keys ^= (keys >> 63) & np.iinfo(np.int64).max  # the bits of a negative number run backwards
+    keys &= -1 << shift
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ~(-1 << shift)
+    keys >>= shift
+    return order, keys[1:] == keys[:-1]
 
 
 def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
@@ -49,6 +66,11 @@ def thin(rows: Indices, size: int) -> Indices:
         return rows
     edges = len(rows) * np.arange(size + 1) // size
     return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+
+
+def evenly(rows: Indices, size: int) -> Indices:
+    """At most ``size`` of ``rows``, at even steps."""
+    return rows[np.arange(size) * len(rows) // size] if len(rows) > size else rows
 
 
 def thinned(X: Floats, size: int) -> Floats:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svdd.inputs.merging import MergedRows, merge_rows
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr, dense_if_full
 from svdd.kernels.backends import Backend, DenseBackend
@@ -16,9 +17,10 @@ from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row, trial_rows
 from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
-from svdd.runtime.threads import in_parts
+from svdd.runtime.threads import in_parts, take_rows
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
+MIN_MERGED_VECTORS = 256
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
 MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
 
@@ -34,7 +36,11 @@ class Basis:
     @classmethod
     def among(cls, kernel: Kernel, X: Matrix, rows: Indices) -> "Basis":
         """A copy of some training rows."""
-        return cls(kernel, np.empty((0, 0)), rows) if kernel.precomputed else cls(kernel, X[rows])
+        return (
+            cls(kernel, np.empty((0, 0)), rows)
+            if kernel.precomputed
+            else cls(kernel, take_rows(X, rows))
+        )
 
     @classmethod
     def checked(cls, kernel: Kernel, vectors: Matrix, positions: ArrayLike) -> "Basis":
@@ -56,6 +62,13 @@ class Basis:
         if self.positions is None:
             return Basis(self.kernel, self.vectors[rows])
         return Basis(self.kernel, self.vectors, self.positions[rows])
+
+    def repeats(self, labels: Indices | Mask) -> MergedRows | None:
+        """The vectors that are equal and have one label, if merging them would save time."""
+        if len(self) < MIN_MERGED_VECTORS or self.positions is not None:
+            return None
+        merged = merge_rows(self.vectors, labels.astype(np.intp), np.ones(len(self)))
+        return merged if len(merged.index) < len(self) else None
 
     @cached_property
     def backend(self) -> Backend:
@@ -153,6 +166,12 @@ class Expansion:
                 f"coefficients of shape {self.weights.shape}."
             )
 
+    def merged(self) -> "Expansion":
+        """The same function, with one term for all the copies of a vector."""
+        if (found := self.basis.repeats(self.weights > 0)) is None:
+            return self
+        return Expansion(self.basis.take(found.index), found.add_up(self.weights))
+
     def sums(self, X: Matrix) -> Floats:
         """Its value at each row."""
         if len(self.weights) == 0:
@@ -172,7 +191,7 @@ class Expansion:
         floors = lambda some: self._floor(X, rows[some])  # noqa: E731
         sums = in_parts(floors, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
         if len(left := np.flatnonzero(sums <= level)):
-            sums[left] = self._rough_sums(X[left], level, None)
+            sums[left] = self._rough_sums(take_rows(X, left), level, None)
         return sums
 
     def _has_floor_for(self, X: Matrix, level: float) -> bool:

@@ -16,6 +16,7 @@ from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import trial_rows
 from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.runtime.threads import take_rows
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 MIN_ROUGH_ROWS = 1500  # fewer would not repay the second look at the rows that matter
@@ -37,9 +38,9 @@ class Gram:
     def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> Self:
         """The Gram matrix of ``X[index]``."""
         if not kernel.precomputed:  # so that no other row, nor their order, affects rounding
-            X, index = X[index], np.arange(len(index))
-        values = diagonal(kernel, X)[index]
-        if not np.abs(values).max() < LARGEST_DIAGONAL:
+            X, index = take_rows(X, index), np.arange(len(index))
+        values = diagonal(kernel, X)[index if kernel.precomputed else ...]
+        if not kernel.radial and not np.abs(values).max() < LARGEST_DIAGONAL:
             raise ValueError(
                 "The kernel overflows on this data. Standardise the columns, or lower its degree."
             )
@@ -51,7 +52,9 @@ class Gram:
     @property
     def lengths(self) -> Floats:
         """Each row's length in feature space; ``|K[i, j]|`` is at most the product of two."""
-        return np.sqrt(np.abs(self.diagonal) + self.kernel.shift)
+        if self.kernel.radial:
+            return np.ones(len(self))
+        return np.sqrt(np.abs(self.diagonal))
 
     def take(self, rows: Indices) -> "Gram":
         """The Gram matrix of some of the rows."""
@@ -59,7 +62,7 @@ class Gram:
 
     def twice(self) -> "Gram":
         """The matrix in which all the rows are followed by themselves."""
-        return self.take(np.tile(np.arange(len(self)), 2))
+        return RepeatingGram(**vars(self.take(np.tile(np.arange(len(self)), 2))))
 
     def with_gamma(self, gamma: float) -> Self:
         """A radial kernel of another width, which reuses the stored rows and distances."""
@@ -102,14 +105,12 @@ class Gram:
         mass = np.abs(weights).sum()
         if self.rough is None or len(rows) == 0 or not mass > 0:
             return self.product(rows, columns, weights), np.zeros(len(rows))
-        backend, errors = self.rough.backend, mass * self._unit_errors[rows]
+        backend, errors = self.rough.backend, self.rough_errors(rows)
         pack = backend.pack(self.index[columns], weights / mass)
         sums = backend.product(backend.own, self.index[rows], pack)
-        far = np.flatnonzero(np.isinf(errors))
-        sums[far] = errors[far] = 0.0
-        sums *= mass
-        sums[far] = self.product(rows[far], columns, weights)
-        return sums, errors
+        if len(far := np.isinf(errors).nonzero()[0]):
+            sums[far], errors[far] = self.product(rows[far], columns, weights) / mass, 0.0
+        return mass * sums, mass * errors
 
     def energy(self, columns: Indices, weights: Floats) -> float:
         """``weights @ K[columns][:, columns] @ weights``, from little more than half the values."""
@@ -121,23 +122,26 @@ class Gram:
         return float(total)
 
     def floor(
-        self, rows: Indices, columns: Indices, weights: Floats, levels: Floats
+        self, rows: Indices, columns: Indices, weights: Floats, level: float, linear: Floats
     ) -> Callable[[Indices], Floats] | None:
-        """A lower bound on `product` for any rows, if it puts enough of these above ``levels``."""
+        """A lower bound on `product` for any rows, or None if it would not pay on these.
+
+        It pays where it shows that ``linear`` plus the product is above ``level``.
+        """
         backend, X, trial = self.backend, self.X, rows[trial_rows(len(rows))]
         index = backend.index[self.index] if isinstance(backend, CachedBackend) else self.index
         source = backend.source if isinstance(backend, CachedBackend) else backend
         assert isinstance(source, ProfileBackend)
         if not could_pay(weights, X.shape[1], len(rows), source.seconds_per_value):
             return None
-        floor = Floor(X[index[columns]], weights, self.kernel.gamma)
-        if not pays(floor, X, index[trial], levels[trial]):
+        floor = Floor(take_rows(X, index[columns]), weights, self.kernel.gamma)
+        if not pays(floor, X, index[trial], level - linear[trial]):
             return None
         return lambda rows: floor(X, index[rows])
 
     def estimate_block(self, rows: Indices) -> Floats:
         """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""
-        if self.rough is None or self._unit_errors[rows].max() > LARGEST_BLOCK_ERROR:
+        if self.rough is None or self.rough_errors(rows).max() > LARGEST_BLOCK_ERROR:
             return self.block(rows, rows)
         backend, index = self.rough.backend, self.index[rows]
         return backend.block(backend.own, index, backend.pack(index))
@@ -146,7 +150,36 @@ class Gram:
     def rough(self) -> Rough | None:
         return Rough.of(self.backend, self.index) if len(self) >= MIN_ROUGH_ROWS else None
 
-    @cached_property
-    def _unit_errors(self) -> Floats:
+    def rough_errors(self, rows: Indices) -> Floats:
+        """The bound on each row's error in float32, for weights whose sizes add up to 1."""
         assert self.rough is not None
-        return self.rough.errors(self.rough.backend.own, self.index)
+        errors = self._known_errors[rows]
+        if len(new := (errors == 0).nonzero()[0]):
+            found = self.rough.errors(self.rough.backend.own, self.index[rows[new]])
+            self._known_errors[rows[new]] = errors[new] = found
+        return errors
+
+    @cached_property
+    def _known_errors(self) -> Floats:
+        """0 until it is needed, since most rows of a large sphere never get a sum."""
+        return np.zeros(len(self))
+
+
+class RepeatingGram(Gram):
+    """A matrix in which some rows are the same, so that their sums are taken once."""
+
+    def product(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
+        distinct, places = self._distinct(rows)
+        return super().product(distinct, columns, weights)[places]
+
+    def estimate(self, rows: Indices, columns: Indices, weights: Floats) -> tuple[Floats, Floats]:
+        distinct, places = self._distinct(rows)
+        sums, errors = super().estimate(distinct, columns, weights)
+        return sums[places], errors[places]
+
+    def _distinct(self, rows: Indices) -> tuple[Indices, Indices]:
+        """One copy of each of ``rows``, and each row's place among those."""
+        index, places = self.index[rows], np.empty(len(self), np.intp)
+        places[index] = np.arange(len(rows))
+        is_kept = places[index] == np.arange(len(rows))
+        return rows[is_kept], (np.cumsum(is_kept) - 1)[places[index]]

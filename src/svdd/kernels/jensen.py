@@ -83,8 +83,9 @@ def _lower_terms(Z: Floats, b: Floats, gamma: float) -> tuple[Floats, Floats]:
     if len(kept) == 0:
         return Z, b
     scaled, w = scaled[kept], b[kept] * np.exp(-squares[kept])
-    with serial_blas():
-        directions = np.linalg.qr(((near - origin) * unit).clip(-FARTHEST, FARTHEST), mode="r")
+    near = ((near - origin) * unit).clip(-FARTHEST, FARTHEST)
+    with serial_blas():  # cells are cut by the vectors' dot products with these typical rows
+        directions = np.asarray(np.linalg.qr(near, "r"))
         cells = _cells((scaled @ directions.T).astype(np.float32), w, _count_cells(len(kept)))
     means, masses = _means(scaled, w, cells)
     weights = np.exp(np.log(masses) + squared_norms(means))

@@ -17,70 +17,101 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from svdd.inputs.sampling import evenly
 from svdd.kernels.gram import Gram
 from svdd.kernels.linear_map import LinearMap
-from svdd.kernels.origins import squared_norms
+from svdd.kernels.origins import N_PROBED_ROWS, squared_norms
 from svdd.kernels.tiles import SECONDS_PER_TERM
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import in_parts
 
 RIDGE = 1e-10
-MAX_LANDMARKS = 1200
+LOW_PRIORITY, LEAST_PIVOT = 0.1, 1e-10
+LANDMARKS, MAX_LANDMARKS = 3, 1200  # the first, times the root of the number of vectors
+FIRST_SHARE = 0.4  # of the landmarks, which are spent on a row's power
+POWER_ROWS = 512
 CANDIDATES = 1.5  # for each landmark
-GROUP = 5  # vectors in a group, for each landmark
+GROUP = 4  # vectors in a group, for each landmark
 # Generous bounds on rounding: in a kernel value, and relative to what a projection leaves.
 ROUNDING, MARGIN = 1e-13, 1.05
 LEAST_SQUARED_POWER = 1e-6
 SECONDS_PER_GROUP = 1e-3
-MIN_ENERGY_COLUMNS, NEGLIGIBLE = 30_000, 1e-11
-
-
-def count_landmarks(n_vectors: int) -> int:
-    return min(int(3 * math.sqrt(n_vectors)), MAX_LANDMARKS)
+MIN_ENERGY_COLUMNS, NEGLIGIBLE = 200_000, 1e-7
 
 
 def energy(gram: Gram, weights: Floats) -> float:
     """``weights @ K @ weights``; from landmarks where they leave nothing, as with few columns."""
     columns = np.arange(len(gram))
     if len(columns) > MIN_ENERGY_COLUMNS:
-        surrogate = Surrogate(gram, columns, weights, count_landmarks(len(columns)))
+        surrogate = Surrogate(gram, columns, weights, columns[:0])
         if surrogate.residual**2 < NEGLIGIBLE:
             return float(np.sum(surrogate.parts.sum(axis=1) ** 2) - surrogate.mass**2)
     return gram.energy(columns, weights)
 
 
 class Surrogate:
-    """Stands in for ``gram.product(rows, columns, weights)``."""
+    """Stands in for ``gram.product(rows, columns, weights)``; best for rows like the ``focus``."""
 
-    def __init__(self, gram: Gram, columns: Indices, weights: Floats, n_landmarks: int) -> None:
-        self.gram, self.mass = gram, weights.sum()
-        size = min(int(CANDIDATES * n_landmarks), len(columns))
-        candidates = columns[np.arange(size) * len(columns) // size]
+    def __init__(self, gram: Gram, columns: Indices, weights: Floats, focus: Indices) -> None:
+        self.gram, self.columns, self.mass = gram, columns, weights.sum()
+        count = min(int(LANDMARKS * math.sqrt(len(columns))), MAX_LANDMARKS)
+        self.n_first = int(FIRST_SHARE * count)
+        focus = evenly(focus, self.n_first)
+        candidates = np.concatenate([focus, evenly(columns, int(CANDIDATES * count) - len(focus))])
+        # Each pivot is the candidate that is farthest from the span so far, times its priority.
+        priorities = np.where(np.arange(len(candidates)) < len(focus), 1.0, LOW_PRIORITY)
         K = gram.block(candidates, candidates)
         K += 1
-        K.flat[:: size + 1] += RIDGE
-        with serial_blas():  # each pivot is the candidate that is farthest from the span so far
-            factor, order, rank, _ = lapack.dpstrf(K.T, 10 * RIDGE, lower=True, overwrite_a=True)
-        count = min(rank, n_landmarks)
-        self.landmarks, self.factor = candidates[order[:count] - 1], np.tril(factor[:count, :count])
-
-        step = -(-len(columns) // (GROUP * count))
-        self.groups = [(columns[first::step], weights[first::step]) for first in range(step)]
-        sums = self._for_each_group(lambda z, w: gram.product(self.landmarks, z, w) + w.sum())
+        K.flat[:: len(K) + 1] += RIDGE
+        K *= priorities
+        K *= priorities[:, None]
         with serial_blas():
-            self.parts = solve_triangular(self.factor, sums.T, lower=True, check_finite=False)
-            total = self.parts.sum(axis=1)
-            self.coefficients = solve_triangular(self.factor, total, "T", True, check_finite=False)
+            factor, order, rank, _ = lapack.dpstrf(K.T, LEAST_PIVOT, lower=True, overwrite_a=True)
+        order = order[: min(rank, count)] - 1
+        self.landmarks = candidates[order]
+        self.factor = np.tril(factor[: len(order), : len(order)]) / priorities[order, None]
+        step = -(-len(columns) // (GROUP * len(order)))
+        self.groups = [(columns[first::step], weights[first::step]) for first in range(step)]
 
     def values(self, rows: Indices) -> Floats:
         sums = self.gram.product(rows, self.landmarks, self.coefficients)
         return sums + (self.coefficients.sum() - self.mass)
 
-    def errors(self, rows: Indices, n_landmarks: int = 0) -> Floats:
-        """A bound for each row. It tightens with the landmarks that are spent on the power."""
-        powers = self._powers(rows, n_landmarks) if n_landmarks else np.ones(len(rows))
+    def errors(self, powers: Floats) -> Floats:
+        """A bound on the error of `values`, for rows with at most these powers."""
         return powers * self.residual + ROUNDING * np.abs(self.coefficients).sum()
+
+    def likely_errors(self, rows: Indices) -> Floats:
+        """A cheap guess at `errors`, as if what is left of the vectors were at right angles."""
+        left = np.mean(self.powers(evenly(self.columns[1:], N_PROBED_ROWS), len(self.factor)) ** 2)
+        return self.powers(rows) * sum(math.sqrt(left * np.sum(w**2)) for _, w in self.groups)
+
+    def powers(self, rows: Indices, n_landmarks: int = 0) -> Floats:
+        """The distances from the span of the first landmarks, which are at least those from all."""
+        landmarks = self.landmarks[: n_landmarks or self.n_first]
+        with serial_blas():
+            inverse = lapack.dtrtri(self.factor[: len(landmarks), : len(landmarks)], lower=True)[0]
+        coordinates = LinearMap(inverse)
+
+        def squares(some: slice) -> Floats:
+            return 1 - squared_norms(coordinates(self.gram.block(rows[some], landmarks) + 1))
+
+        left = in_parts(squares, len(rows), inverse.size * SECONDS_PER_TERM, POWER_ROWS)
+        return np.sqrt(np.maximum(left, 0.0) + LEAST_SQUARED_POWER)
+
+    @cached_property
+    def parts(self) -> Floats:
+        """Each group's projection, as a column of coordinates in the span."""
+        sums = self._for_each_group(lambda z, w: self.gram.product(self.landmarks, z, w) + w.sum())
+        with serial_blas():
+            return solve_triangular(self.factor, sums.T, lower=True, check_finite=False)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        total = self.parts.sum(axis=1)
+        with serial_blas():
+            return solve_triangular(self.factor, total, "T", lower=True, check_finite=False)
 
     @cached_property
     def residual(self) -> float:
@@ -92,19 +123,6 @@ class Surrogate:
         whole, masses = self._for_each_group(squares).T
         left = np.maximum(whole - squared_norms(self.parts.T), 0.0)
         return float(MARGIN * np.sqrt(left + ROUNDING * masses).sum())
-
-    def _powers(self, rows: Indices, n_landmarks: int) -> Floats:
-        """The distances from the span of the first landmarks, which are at least those from all."""
-        landmarks = self.landmarks[:n_landmarks]
-        with serial_blas():
-            inverse = lapack.dtrtri(self.factor[:n_landmarks, :n_landmarks], lower=True)[0]
-        coordinates = LinearMap(inverse)
-
-        def squares(some: slice) -> Floats:
-            return 1 - squared_norms(coordinates(self.gram.block(rows[some], landmarks) + 1))
-
-        left = in_parts(squares, len(rows), inverse.size * SECONDS_PER_TERM, 512)
-        return np.sqrt(np.maximum(left, 0.0) + LEAST_SQUARED_POWER)
 
     def _for_each_group(self, function: Callable[[Indices, Floats], Floats]) -> Floats:
         def results(some: slice) -> Floats:

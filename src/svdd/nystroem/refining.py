@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from svdd.inputs.merging import merge_rows
-from svdd.inputs.sampling import weighted_quantile
+from svdd.inputs.sampling import evenly, weighted_quantile
 from svdd.kernels import Gram
 from svdd.kernels.span import Pool
 from svdd.nystroem.passes import FINEST, HELD, Boundary, Refinement
@@ -29,7 +29,7 @@ def choose_candidates(solution: Solution, n_components: int) -> Indices:
     size = n_components + SPARE_CANDIDATES
     support = np.flatnonzero(solution.coefficients)
     if len(support) >= size:
-        return support[np.arange(size) * len(support) // size]
+        return evenly(support, size)
     depth = np.where(solution.coefficients != 0, -1.0, np.abs(solution.gradient - solution.offset))
     return np.sort(np.argsort(depth)[:size])
 

@@ -19,12 +19,12 @@ def minimise_block(
     target_gap: float,
     max_steps: int,
     is_rough: bool = False,
-) -> tuple[Floats, int]:
+) -> tuple[Floats, Floats, int]:
     """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
 
     Bursts of pair steps choose which rows are free, and Newton steps between them solve for
     those. If it ``is_rough``, one burst runs on float32 values, which are too coarse for Newton.
-    Returns the new coefficients and the number of pair steps.
+    Returns the new coefficients, their gradient, and the number of pair steps.
     """
     n = len(rows)
     padded = np.concatenate([rows, rows[:1].repeat(-n % WIDTH)])
@@ -40,7 +40,7 @@ def minimise_block(
         taken, gap = pair_steps(K, None, diagonal, lower, upper, b, g, target_gap, allowed)
         n_steps, since_newton = n_steps + taken, since_newton + taken
         if gap <= target_gap or taken < allowed or n_steps == max_steps or is_rough:
-            return b[:n], n_steps
+            return b[:n], g[:n], n_steps
         # Newton waits until the pair steps have cost about as much as it will.
         if since_newton * n > newton_cost(int(np.sum((b > lower) & (b < upper)))):
             newton_step(K, lower, upper, b, g)

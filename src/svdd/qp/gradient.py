@@ -15,7 +15,7 @@ import numpy as np
 from svdd.kernels.surrogate import ROUNDING
 from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem
-from svdd.qp.screening import EVERY, Estimates, can_screen, in_doubt, screen
+from svdd.qp.screening import EVERY, Ends, Estimates, Screen, can_screen, guesses, in_doubt
 from svdd.runtime.arrays import Floats, Indices, Mask
 
 ROUGH_NOISE = 1e-6  # the usual error of a float32 sum, relative to its weights' Euclidean norm
@@ -32,14 +32,21 @@ class LazyGradient:
     """Coefficients ``b`` and their gradient ``values``, which is current on ``active``."""
 
     def __init__(self, problem: Problem, b: Floats, active: Indices) -> None:
-        self.problem, self.b, self.active = problem, b.copy(), active
+        self.problem, self.b, self.active = problem, b, active
         self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
         self.is_rough, self.last_error = problem.gram.rough is not None, 0.0
-        self._add(active, *_nonzero(b))
+        support, weights = _nonzero(b)
+        self.n_support = len(support)
+        guessed = guesses(problem, support, weights, active) if len(active) < len(b) else None
+        self.is_guessed = guessed is not None  # then the screen bounds the active rows too
+        if guessed is None:
+            self._add(active, support, weights)
+        else:
+            self.values[active] = guessed
         self.near, self.is_far = active, np.ones(len(b), bool)
         self.is_far[active] = False
-        self.screened: Floats | None = None  # the near coefficients that the far bounds hold for
-        self.drift = 0.0  # since then
+        self.screen: Screen | None = None
+        self.drift = 0.0  # since the screen was made
         self.shrunk: list[Shrunk] = []
         self.moves: list[tuple[Indices, Floats]] = []
         # Whether `values` can show that b is optimal.
@@ -55,12 +62,13 @@ class LazyGradient:
     @property
     def is_whole(self) -> bool:
         """Whether all the rows are active that are not proven far."""
-        is_seen = self.screened is not None or len(self.near) == len(self.b)
+        is_seen = self.screen is not None or len(self.near) == len(self.b)
         return is_seen and len(self.active) == len(self.near)
 
     def move(self, rows: Indices, new: Floats) -> bool:
         """Set some coefficients; return whether any changed."""
         places, change = _nonzero(new - self.b[rows])
+        self.n_support += int(np.count_nonzero(new) - np.count_nonzero(self.b[rows]))
         self.b[rows], before = new, self.errors[rows].sum()
         self._add(self.active, rows[places], change)
         self.last_error = float(self.errors[rows].sum() - before) / len(rows)
@@ -111,31 +119,38 @@ class LazyGradient:
             self.values[rows] += sums
             self.errors[rows] += errors
 
-    def _admit(self, ends: tuple[float, float]) -> None:
+    def _admit(self, ends: Ends) -> None:
         """Bring near the far rows that could break the conditions, with current values."""
         problem, b, known = self.problem, self.b, Estimates(self.values, self.errors)
-        if self.screened is not None:
-            moved, step = _nonzero(b[self.near] - self.screened)
-            moved, rounding = self.near[moved], ROUNDING * np.abs(step).sum() ** 2
-            self.drift = math.sqrt(problem.gram.energy(moved, step) + rounding)
-            reach = min(ends) - self.drift, max(ends) + self.drift
-            rows = np.flatnonzero(in_doubt(problem, b, EVERY, known, reach) & self.is_far)
-            self._add(rows, moved, step)
-            current = Estimates(self.values[rows], self.errors[rows])
-            doubt = rows[in_doubt(problem, b, rows, current, ends)]
+        if self.screen is not None:
+            rows, doubt = self._follow_drift(self.screen, ends)
         elif can_screen(problem):
-            rows = doubt = screen(problem, b, self.is_far, known, ends)
+            self.screen, chosen = Screen(problem, b, known), self.is_far | self.is_guessed
+            self.errors[chosen] = np.inf
+            rows = doubt = self.screen.run(chosen, self.near, ends)
         else:
             rows = doubt = np.flatnonzero(self.is_far)
+        if self.screen is not None:  # a surrogate's bound may be the closer one
+            doubt = doubt[self.errors[doubt] >= problem.gram.rough_errors(doubt)]
         sums, self.errors[doubt] = problem.gram.estimate(doubt, *_nonzero(b))
         self.values[doubt], self.is_far[rows] = sums + problem.linear[doubt], False
-        before, self.near = self.near, np.flatnonzero(~self.is_far)
-        screened = b[self.near]
-        if self.screened is not None:
-            screened[np.searchsorted(self.near, before)] = self.screened
-        self.screened = screened
+        self.near = np.flatnonzero(~self.is_far)
 
-    def _sharpen(self) -> tuple[float, float]:
+    def _follow_drift(self, screen: Screen, ends: Ends) -> tuple[Indices, Indices]:
+        """Update the far rows that the drift could reach; return them, and those in doubt."""
+        problem, b, near = self.problem, self.b, self.near
+        places, step = _nonzero(b[near] - screen.coefficients_of(near))
+        moved, rounding = near[places], ROUNDING * np.abs(step).sum() ** 2
+        self.drift = math.sqrt(problem.gram.energy(moved, step) + rounding)
+        reach = min(ends) - self.drift, max(ends) + self.drift
+        rows = np.flatnonzero(in_doubt(problem, b, EVERY, screen.known, reach) & self.is_far)
+        sums, errors = problem.gram.estimate(rows, moved, step)
+        current = Estimates(self.values[rows] + sums, self.errors[rows] + errors)
+        self.values[rows], self.errors[rows] = current
+        left = in_doubt(problem, b, rows, current, ends)
+        return rows, screen.left_by_surrogate(rows[left], Estimates(sums[left], errors[left]), ends)
+
+    def _sharpen(self) -> Ends:
         """Make exact each near value that could break the conditions; return `_ends` of those."""
         rows, problem = self.near, self.problem
         b, values = self.b[rows], self.values[rows]
@@ -149,7 +164,7 @@ class LazyGradient:
         self._compute(rows[in_doubt(problem, self.b, rows, known, ends)])
         return ends
 
-    def _ends(self, rows: Indices) -> tuple[float, float]:
+    def _ends(self, rows: Indices) -> Ends:
         lower, upper = self.problem.lower[rows], self.problem.upper[rows]
         return kkt_interval(self.b[rows], self.values[rows], lower, upper)
 

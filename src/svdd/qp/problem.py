@@ -32,7 +32,7 @@ class Problem:
     def gradient(self, b: Floats, rows: Indices | None = None) -> Floats:
         """``(Kb + p)[rows]``, from scratch."""
         rows = np.arange(len(self)) if rows is None else rows
-        support = b.nonzero()[0]
+        support = (b != 0).nonzero()[0]
         return self.gram.product(rows, support, b[support]) + self.linear[rows]
 
     def feasible(self, b: Floats) -> Floats:
@@ -102,10 +102,10 @@ def conclude(
     failure: Status = Status.STALLED,
     errors: Floats | None = None,
 ) -> Solution:
-    """Snap ``b`` to its bounds, and judge it by the KKT gap alone."""
+    """Snap ``b`` to its bounds in place, and judge it by the KKT gap alone."""
     lower, upper = problem.lower, problem.upper
     tolerance = problem.tolerance(sum(kkt_interval(b, gradient, lower, upper)) / 2)
-    b, lengths = b.copy(), problem.gram.lengths
+    lengths = problem.gram.lengths
     gap, offset, is_trusted = settle(b, gradient, lower, upper, lengths, tolerance)
     if errors is None or not is_trusted:
         errors = np.zeros(len(b))

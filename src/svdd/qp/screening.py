@@ -4,24 +4,24 @@ Each *stage* narrows the bounds of the rows that are still in doubt, at a higher
 last: Jensen's floor, a surrogate on landmarks, and the same with each row's own power.
 """
 
-import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
 from svdd.kernels.origins import trial_rows
-from svdd.kernels.surrogate import Surrogate, count_landmarks
+from svdd.kernels.surrogate import Surrogate
 from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.threads import in_parts
 
+Ends: TypeAlias = tuple[float, float]  # of the gradients that can fall and that can rise
+
 EVERY = slice(None)
 MIN_SURROGATE_COLUMNS = 6000  # with fewer support vectors, finding landmarks costs what they save
+MIN_GUESSED_COLUMNS = 25_000
 N_TRIAL_ROWS = 128
-POWER_LANDMARKS = 1.2  # times the root of the number of support vectors
-MIN_SETTLED_SHARE = 0.15  # that the power must settle of a trial's rows
-MISTRUST = 2.0  # times the largest error in a trial: where a surrogate's ranking is not believed
+SURROGATE_COST = 20  # for each landmark, in rows whose sums are taken in float32
 
 
 class Estimates(NamedTuple):
@@ -37,7 +37,7 @@ def can_screen(problem: Problem) -> bool:
 
 
 def in_doubt(
-    problem: Problem, b: Floats, rows: Indices | slice, known: Estimates, ends: tuple[float, float]
+    problem: Problem, b: Floats, rows: Indices | slice, known: Estimates, ends: Ends
 ) -> Mask:
     """The rows that could break the KKT conditions among those whose gradients have these ends."""
     b, (values, errors) = b[rows], known
@@ -45,63 +45,97 @@ def in_doubt(
     return could_rise | (b > problem.lower[rows]) & (values + errors >= min(ends))
 
 
-def screen(
-    problem: Problem, b: Floats, chosen: Mask, known: Estimates, ends: tuple[float, float]
-) -> Indices:
-    """Write bounds for the ``chosen`` rows into ``known``, and return those left in doubt."""
-    gram, columns = problem.gram, np.flatnonzero(b != 0)
+class Screen:
+    """Bounds on the gradient of the coefficients ``b``, which it writes into ``known``."""
 
-    def is_open(rows: Indices, sums: Floats, errors: Floats) -> Mask:
-        return in_doubt(problem, b, rows, Estimates(sums + problem.linear[rows], errors), ends)
+    def __init__(self, problem: Problem, b: Floats, known: Estimates) -> None:
+        self.problem, self.b, self.known = problem, b, known
+        self.support = np.flatnonzero(b != 0)
+        self.weights = b[self.support]
+        self.surrogate: Surrogate | None = None
 
-    def narrow(rows: Indices, sums: Floats, errors: Floats) -> Mask:
-        known.values[rows], known.errors[rows] = sums + problem.linear[rows], errors
-        return is_open(rows, sums, errors)
+    def run(self, chosen: Mask, focus: Indices, ends: Ends) -> Indices:
+        """Bound the ``chosen`` rows, and return those that are left in doubt."""
+        rows = self._left_by_floor(chosen, ends)
+        if len(self.support) < MIN_SURROGATE_COLUMNS or len(rows) < len(self.support) / 2:
+            return rows
+        gram, trial = self.problem.gram, rows[trial_rows(len(rows))]
+        surrogate = Surrogate(gram, self.support, self.weights, focus)
+        values = gram.estimate(trial, self.support, self.weights)[0] + self.problem.linear[trial]
+        likely = Estimates(values, surrogate.likely_errors(trial))
+        settled = np.mean(~in_doubt(self.problem, self.b, trial, likely, ends))
+        if settled * len(rows) < SURROGATE_COST * len(surrogate.landmarks):
+            return rows
+        self.surrogate = surrogate
+        return self.left_by_surrogate(rows, Estimates(*np.zeros((2, len(rows)))), ends)
 
-    inner, is_left = np.flatnonzero(chosen & (b == problem.lower)), chosen.copy()
-    if floor := gram.floor(inner, columns, b[columns], max(ends) - problem.linear):
-        ceiling = -b[b < 0].sum()  # no kernel value is above 0, so only negative terms raise a sum
+    def left_by_surrogate(self, rows: Indices, change: Estimates, ends: Ends) -> Indices:
+        """``change`` is what has been added to the gradient since the screen was made."""
+        if self.surrogate is None:
+            return rows
+        surrogate, sums = self.surrogate, self.surrogate.values(rows) + change.values
+        errors = surrogate.errors(np.ones(len(rows))) + change.errors
+        left = self._narrow(rows, sums, errors, ends)
+        errors = surrogate.errors(surrogate.powers(rows[left])) + change.errors[left]
+        return rows[left][self._narrow(rows[left], sums[left], errors, ends)]
 
-        def left_by_floor(some: slice) -> Mask:
+    def coefficients_of(self, rows: Indices) -> Floats:
+        """As they were when the screen was made."""
+        places = np.searchsorted(self.support[:-1], rows)
+        return np.where(self.support[places] == rows, self.weights[places], 0.0)
+
+    def _left_by_floor(self, chosen: Mask, ends: Ends) -> Indices:
+        problem, is_left = self.problem, chosen.copy()
+        inner = np.flatnonzero(chosen & (self.b == problem.lower))
+        floor = problem.gram.floor(inner, self.support, self.weights, max(ends), problem.linear)
+        # No kernel value is above 0, so only negative terms raise a sum.
+        ceiling = -self.weights[self.weights < 0].sum()
+
+        def narrow(some: slice) -> Mask:
+            assert floor is not None
             floors = floor(inner[some])
-            return narrow(inner[some], (ceiling + floors) / 2, (ceiling - floors) / 2)
+            return self._narrow(inner[some], (ceiling + floors) / 2, (ceiling - floors) / 2, ends)
 
-        is_left[inner] = in_parts(left_by_floor, len(inner), SECONDS_PER_FLOOR, FLOOR_ROWS)
-    doubt = np.flatnonzero(is_left)
-    if len(columns) < MIN_SURROGATE_COLUMNS or len(doubt) < len(columns) / 2:
-        return doubt
+        if floor:
+            is_left[inner] = in_parts(narrow, len(inner), SECONDS_PER_FLOOR, FLOOR_ROWS)
+        return np.flatnonzero(is_left)
 
-    surrogate = Surrogate(gram, columns, b[columns], count_landmarks(len(columns)))
-    sums = surrogate.values(doubt)
-    is_left = narrow(doubt, sums, surrogate.errors(doubt))
-    doubt, sums = doubt[is_left], sums[is_left]
-    if len(doubt) < N_TRIAL_ROWS:
-        return doubt
-    count, trial = int(POWER_LANDMARKS * math.sqrt(len(columns))), trial_rows(len(doubt))
-    is_left = is_open(doubt[trial], sums[trial], surrogate.errors(doubt[trial], count))
-    if np.mean(~is_left) < MIN_SETTLED_SHARE:
-        return doubt
-    return doubt[narrow(doubt, sums, surrogate.errors(doubt, count))]
+    def _narrow(self, rows: Indices, sums: Floats, errors: Floats, ends: Ends) -> Mask:
+        found = Estimates(sums + self.problem.linear[rows], errors)
+        self.known.values[rows], self.known.errors[rows] = found
+        return in_doubt(self.problem, self.b, rows, found, ends)
+
+
+def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) -> Floats | None:
+    """The gradient from landmarks, without a bound, if that is faster than float32 and as close."""
+    gram = problem.gram
+    if not can_screen(problem) or min(len(support), 5 * len(rows)) < MIN_GUESSED_COLUMNS:
+        return None
+    surrogate, trial = Surrogate(gram, support, weights, rows), rows[trial_rows(len(rows))]
+    if np.median(surrogate.likely_errors(trial)) > np.median(gram.rough_errors(trial)):
+        return None
+    return surrogate.values(rows) + problem.linear[rows]
 
 
 def ranking(problem: Problem, columns: Indices, weights: Floats, offset: float) -> Floats:
     """About the gradient of these coefficients near ``offset``, and elsewhere on its side."""
-    gram, rows, sums = problem.gram, np.arange(len(problem)), np.empty(len(problem))
-    if can_screen(problem):
-        levels = offset - problem.linear
-        if floor := gram.floor(rows, columns, weights, levels):
-            sums = in_parts(
-                lambda some: floor(rows[some]), len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS
-            )
-            rows = np.flatnonzero(sums <= levels)
-            sums += 1  # a floor just above the level belongs to a row that is well above it
-        if len(columns) > MIN_SURROGATE_COLUMNS / 3 and len(rows) > N_TRIAL_ROWS:
-            sums[rows] = Surrogate(gram, columns, weights, count_landmarks(len(columns))).values(
-                rows
-            )
-            gaps = np.abs(sums[rows] - levels[rows])
-            trial = rows[np.argpartition(gaps, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]
-            misses = np.abs(gram.product(trial, columns, weights) - sums[trial])
-            rows = rows[gaps < MISTRUST * misses.max()]
-    sums[rows] = gram.estimate(rows, columns, weights)[0]
-    return np.add(sums, problem.linear, out=sums)
+    gram, linear, rows = problem.gram, problem.linear, np.arange(len(problem))
+    if not can_screen(problem):
+        return gram.estimate(rows, columns, weights)[0] + linear
+    values = np.empty(len(rows))
+    if floor := gram.floor(rows, columns, weights, offset, linear):
+
+        def left_by_floor(some: slice) -> Indices:
+            floors = floor(rows[some]) + linear[some]
+            values[some] = floors + 1  # even a floor just above it belongs to a row well above
+            return rows[some][floors <= offset]
+
+        rows = in_parts(left_by_floor, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
+    if len(columns) > MIN_SURROGATE_COLUMNS / 3 and len(rows) > N_TRIAL_ROWS:
+        values[rows] = Surrogate(gram, columns, weights, rows).values(rows) + linear[rows]
+        gaps = np.abs(values[rows] - offset)
+        trial = rows[np.argpartition(gaps, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]
+        misses = np.abs(gram.product(trial, columns, weights) + linear[trial] - values[trial])
+        rows = rows[gaps < misses.max()]  # where its ranking cannot be believed
+    values[rows] = gram.estimate(rows, columns, weights)[0] + linear[rows]
+    return values

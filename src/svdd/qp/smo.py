@@ -11,14 +11,16 @@ import numpy as np
 
 from svdd.qp.block import minimise_block
 from svdd.qp.gradient import LazyGradient
+from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem, Solution, Start, Status, conclude
-from svdd.runtime.arrays import Indices, Mask
+from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.progress import Report, silent
 
 ONE_BLOCK = 512  # this few active rows are solved together
 N_FRESH = 320  # violators that join the working set in each round
 MIN_KEPT, MAX_KEPT = 384, 2500  # free rows that stay in it
 STEPS_PER_ROUND = 200_000
+STEPS_AT_ONCE = 5000  # few enough that rounding cannot build up in the block's own gradient
 
 
 class Violations:
@@ -47,11 +49,16 @@ def step_budget(n_rows: int) -> int:
 
 
 def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = silent) -> Solution:
-    """Solve from ``start``. Without a ``max_iter``, give up after far more steps than is usual."""
+    """Solve from ``start``, which is used up. Without a ``max_iter``, give up if it stalls."""
     budget = step_budget(len(problem)) if max_iter is None else max_iter
+    n_iter = 0
+    if len(problem) <= ONE_BLOCK:
+        solution = _at_once(problem, start.coefficients, min(budget, STEPS_AT_ONCE))
+        if solution.converged:
+            return solution
+        start, n_iter = Start(solution.coefficients, start.active), solution.outcome.n_iter
     state = LazyGradient(problem, *start)
-    working_set = np.empty(0, np.intp)
-    n_iter, n_kept, first_gap, n_idle = 0, MIN_KEPT, 0.0, 0
+    working_set, n_kept, first_gap, n_idle = np.empty(0, np.intp), MIN_KEPT, 0.0, 0
     visits = 0  # to rows, by pair steps, since all rows were last active
     while True:
         violations = Violations(state)
@@ -73,7 +80,7 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
         b, g = state.b[working_set], state.values[working_set]
         allowed = min(STEPS_PER_ROUND, budget - n_iter)
         is_rough = state.is_rough and n_kept == MIN_KEPT
-        b, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed, is_rough)
+        b, _, n_steps = minimise_block(problem, working_set, b, g, target_gap, allowed, is_rough)
         n_iter += n_steps
         if n_steps > 2 * len(b):  # the free rows are tightly coupled: solve more of them together
             n_kept = min(MAX_KEPT, n_kept * 3 // 2)
@@ -81,7 +88,7 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
         visits += n_steps * len(b)
         # A row that was set aside may help if the steps are lost in rounding. It may also undo
         # them, so all rows are looked at once that costs little beside the steps.
-        is_due = visits > 2 * len(problem) * np.count_nonzero(state.b)
+        is_due = visits > 2 * len(problem) * state.n_support
         if n_idle == 1 or (is_due and not state.is_whole):
             state.restore()
             visits = 0
@@ -90,6 +97,14 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
     if state.drift:
         np.add(state.errors, state.drift, out=state.errors, where=state.is_far)
     return conclude(problem, state.b, state.values, n_iter, "smo", failure, state.errors)
+
+
+def _at_once(problem: Problem, b: Floats, max_steps: int) -> Solution:
+    """Most small problems end after one block, and need none of the bookkeeping."""
+    g = problem.gradient(b)
+    target_gap = min(map(problem.tolerance, kkt_interval(b, g, problem.lower, problem.upper))) / 2
+    b, g, n_steps = minimise_block(problem, np.arange(len(b)), b, g, target_gap, max_steps)
+    return conclude(problem, b, g, n_steps, "smo")
 
 
 def _shrink(state: LazyGradient, violations: Violations, working_set: Indices) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svdd.inputs.sampling import systematic_sample
+from svdd.inputs.sampling import rough_order, systematic_sample
 from svdd.qp.problem import Problem, Start
 from svdd.qp.screening import ranking
 from svdd.qp.smo import smo
@@ -18,40 +18,48 @@ from svdd.runtime.arrays import Floats, Indices
 
 SMALL = 1500  # rows for which a sample would save nothing
 THINNING = 8
-SAMPLE_LOOSENESS = 100  # the sample's tolerance, relative to the problem's
+SAMPLE_LOOSENESS = 100  # of the first sample's tolerance; the next ones' grows with their noise
 MANY_FREE = 0.3  # a larger share of free rows in the sample foretells a long search
 N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
-# The rows in doubt on each side of a predicted boundary: a share of the support vectors, whose
-# ranks are a little off, and a margin, so that few rows are never cut finely.
-MISRANKED_SHARE, MISRANKED_ROOTS, MIN_BAND = 0.25, 10, 200
+# The rows in doubt on each side of a predicted boundary: ranks are off by a share of the support
+# vectors, or by a multiple of their number's root if that is less. A margin spares small problems.
+MISRANKED_SHARE, MISRANKED_ROOTS, MIN_BAND = 0.25, 20, 200
 
 
-def choose_start(problem: Problem) -> Start:
+def choose_start(problem: Problem, looseness: float = SAMPLE_LOOSENESS) -> Start:
     """Feasible coefficients, and the rows that are likely to move."""
-    everything = np.arange(len(problem))
-    # A hard margin is capped, since no start should put more than a whole sphere's mass on one row.
-    lower = np.where(np.isfinite(problem.lower), problem.lower, 0.0)
-    upper = np.minimum(problem.upper, max(problem.total, 1.0) if problem.total else np.inf)
     if len(problem) <= SMALL:
-        mean = np.zeros(len(problem))
-        if problem.total <= 0:
-            return Start(problem.feasible(mean) if problem.total else mean, everything)
-        sample, weights = systematic_sample(upper, N_MEAN_ROWS)
-        mean[sample] = weights * (problem.total / weights.sum())
-        order = np.argsort(problem.gradient(mean))
-        return Start(_fill(np.zeros(len(problem)), upper, problem.total, order)[0], everything)
-
-    coarse, sample = _thin(problem, lower, upper)
-    solution = smo(coarse, choose_start(coarse), None)
+        return Start(_from_the_mean(problem), np.arange(len(problem)))
+    coarse, sample = _thin(problem, looseness)
+    solution = smo(coarse, choose_start(coarse, THINNING**0.5), None)
     b = solution.coefficients
     n_free = int(np.sum((b > coarse.lower) & (b < coarse.upper)))
     if n_free > MANY_FREE * len(coarse):
         problem.gram.expect_reuse()
+    order, _ = rough_order(ranking(problem, sample[b != 0], b[b != 0], solution.offset))
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
-    lower, upper = np.maximum(lower, -np.abs(b).max()), np.minimum(upper, np.abs(b).max())
-    order = np.argsort(ranking(problem, sample[b != 0], b[b != 0], solution.offset))
-    start, boundary = _fill(lower, upper, problem.total, order)
+    start, boundary = _fill(*_bounds(problem, np.abs(b).max()), problem.total, order)
     return Start(start, _band(order, boundary, start, THINNING * n_free))
+
+
+def _from_the_mean(problem: Problem) -> Floats:
+    """A sphere's mass goes to the rows that are farthest from their mean."""
+    mean = np.zeros(len(problem))
+    if problem.total <= 0:
+        return problem.feasible(mean) if problem.total else mean
+    upper = _bounds(problem)[1]
+    sample, weights = systematic_sample(upper, N_MEAN_ROWS)
+    mean[sample] = weights * (problem.total / weights.sum())
+    order = np.argsort(problem.gradient(mean))
+    return _fill(np.zeros(len(problem)), upper, problem.total, order)[0]
+
+
+def _bounds(problem: Problem, largest: float = np.inf) -> tuple[Floats, Floats]:
+    """Finite bounds. No start should put more than a whole sphere's mass on one row."""
+    lower = np.maximum(problem.lower, -largest)
+    lower[np.isinf(problem.lower)] = 0.0
+    whole = max(problem.total, 1.0) if problem.total else np.inf
+    return lower, np.minimum(problem.upper, min(largest, whole))
 
 
 def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) -> Start:
@@ -81,10 +89,11 @@ def _band(order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
     return np.sort(order[max(0, boundary - reach) : boundary + reach])
 
 
-def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indices]:
+def _thin(problem: Problem, looseness: float) -> tuple[Problem, Indices]:
     """The same problem on fewer rows, whose bounds grow to stand in for the others."""
+    lower, upper = _bounds(problem)
     (rising, highs), (falling, lows) = (
-        systematic_sample(room, int(np.count_nonzero(room)) // THINNING + 1)
+        systematic_sample(room, int(np.count_nonzero(room != 0)) // THINNING + 1)
         for room in (upper, -lower)
     )
     sample = np.concatenate([rising, falling])
@@ -94,7 +103,7 @@ def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indi
         linear=problem.linear[sample],
         lower=np.concatenate([np.zeros(len(rising)), -lows]),
         upper=np.concatenate([highs, np.zeros(len(falling))]),
-        tolerance=lambda offset: SAMPLE_LOOSENESS * problem.tolerance(offset),
+        tolerance=lambda offset: looseness * problem.tolerance(offset),
     )
     return coarse, sample
 
@@ -102,11 +111,12 @@ def _thin(problem: Problem, lower: Floats, upper: Floats) -> tuple[Problem, Indi
 def _fill(lower: Floats, upper: Floats, total: float, order: Indices) -> tuple[Floats, int]:
     """Raise rows to their upper bound, in this order, until the sum is ``total``.
 
-    Also returns the position in ``order`` at which that happens.
+    Overwrites ``lower``. Also returns the position in ``order`` at which the sum is reached.
     """
-    reached = np.cumsum((upper - lower)[order]) + lower.sum()
-    boundary = min(int(np.searchsorted(reached, total)), len(order) - 1)
-    b, last = lower.copy(), order[boundary]
+    reached = (upper - lower).take(order)
+    np.cumsum(reached, out=reached)
+    boundary = min(int(np.searchsorted(reached, total - lower.sum())), len(order) - 1)
+    b, last = lower, order[boundary]
     b[order[:boundary]] = upper[order[:boundary]]
-    b[last] = np.clip(b[last] + total - b.sum(), lower[last], upper[last])
+    b[last] = np.clip(b[last] + total - b.sum(), b[last], upper[last])
     return b, boundary

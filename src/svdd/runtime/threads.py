@@ -16,6 +16,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from svdd.runtime.arrays import Indices, Matrix, is_numeric
 from svdd.runtime.blas import thread_limits
 
 SHORTEST_SHARED_SECONDS = 2e-4  # waking a thread costs about half of this
@@ -86,16 +87,31 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 def in_parts(
     function: Callable[[slice], np.ndarray], n_items: int, seconds_each: float, size: int
 ) -> np.ndarray:
-    """The results of ``function`` on slices of ``size`` items, joined. Threads share the slices."""
-    results: list[Any] = [slice(start, start + size) for start in range(0, n_items or 1, size)]
-    if len(results) == 1:  # it may share out its own work
-        return function(results[0])
+    """The results of ``function`` on slices of at most ``size``, which the threads share."""
+    if n_items <= size:  # it may share out its own work
+        return function(slice(0, n_items))
+    n_parts = min(2 * math.ceil(n_items / size / 2), n_items)
+    edges = [n_items * part // n_parts for part in range(n_parts + 1)]
+    results: list[Any] = [slice(*ends) for ends in pairwise(edges)]
 
     def task(first: int, stop: int) -> None:
         results[first:stop] = map(function, results[first:stop])
 
     spread(task, len(results), n_items * seconds_each)
     return np.concatenate(results)
+
+
+def take_rows(X: Matrix, rows: Indices) -> Matrix:
+    """``X[rows]``, with the threads sharing the wait for memory."""
+    if not (isinstance(X, np.ndarray) and is_numeric(X)):
+        return X[rows]
+    out = np.empty((len(rows), X.shape[1]))
+
+    def task(first: int, stop: int) -> None:
+        X.take(rows[first:stop], axis=0, out=out[first:stop], mode="clip")  # which needs no buffer
+
+    spread(task, len(rows), 2 * out.size * SECONDS_PER_SCANNED_VALUE)
+    return out
 
 
 def spread(task: Callable[[int, int], None], n_items: int, seconds: float) -> None:

@@ -11,7 +11,7 @@ from svdd.base import KernelMachine
 from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import as_rows, shaped_like
 from svdd.inputs.validation import check_precomputed
-from svdd.kernels import Expansion, Point
+from svdd.kernels import Point
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
@@ -165,8 +165,7 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
             )
 
     def _build_model(self) -> SphereModel:
-        basis = self._basis()
-        centre = Point(Expansion(basis, np.asarray(self.dual_coef_)[0]), self._centre_term)
+        centre = Point(self._expansion(), self._centre_term)
         provisional = vars(self).get(PROVISIONAL)
         model = SphereModel(
             centre, provisional or self.radius_**2, is_provisional=bool(provisional)

@@ -62,7 +62,9 @@ class Costs(NamedTuple):
         return 1 / (self.target * rows.weights[~rows.is_outlier].sum())
 
     def bounds(self, rows: TrainingSet) -> Floats:
-        return rows.weights * np.where(rows.is_outlier, self.outlier, self.target)
+        bounds = rows.weights * self.target
+        bounds[rows.is_outlier] = rows.weights[rows.is_outlier] * self.outlier
+        return bounds
 
 
 class Guess(NamedTuple):
@@ -89,7 +91,9 @@ class SolvedSphere:
     @property
     def heights(self) -> Floats:
         """Within the solution's errors."""
-        return self.solution.gradient - self.costs.clearance * self.rows.is_outlier
+        heights = self.solution.gradient.copy()
+        heights[self.rows.is_outlier] -= self.costs.clearance
+        return heights
 
     def exact_heights(self, rows: Indices) -> Floats:
         gradient, is_rough = self.solution.gradient[rows], self.solution.errors[rows] > 0
@@ -107,10 +111,11 @@ class SolvedSphere:
 
     def errors(self, threshold: float) -> Floats:
         """The shares of targets below this height, and of outliers that are not."""
-        heights, rows = self.heights, self.rows
-        unsure = np.flatnonzero(np.abs(heights - threshold) < self.solution.errors)
-        heights[unsure] = self.exact_heights(unsure)
-        outside, is_target = heights < threshold, ~rows.is_outlier
+        depths, rows = self.heights, self.rows
+        depths -= threshold
+        outside, is_target = depths < 0, ~rows.is_outlier
+        unsure = np.flatnonzero(np.abs(depths, out=depths) < self.solution.errors)
+        outside[unsure] = self.exact_heights(unsure) < threshold
         return np.array([rows.share(outside, is_target), rows.share(~outside, ~is_target)])
 
     def after(self, earlier: "SolvedSphere | None") -> "SolvedSphere":
@@ -139,8 +144,7 @@ def solve_sphere(
         solution = solve(problem, settings, guess and warm_start(problem, *guess), report)
         solved = SolvedSphere(rows, costs, problem, solution, solution.offset).after(sphere)
         # Every target below its bound must be safely inside.
-        inside = np.flatnonzero(~rows.is_outlier & (solution.coefficients < problem.upper))
-        sphere = _lowered_to(solved, inside)
+        sphere = _lowered_to(solved, ~rows.is_outlier & (solution.coefficients < problem.upper))
         rejected = rows.share(solution.gradient < sphere.threshold, ~rows.is_outlier)
         if costs.promise is None or rejected <= costs.promise * (1 + 1e-12):
             return sphere
@@ -154,9 +158,10 @@ def solve_sphere(
 
 def pose(rows: TrainingSet, costs: Costs, tol: float) -> Problem:
     """The dual problem, with ``tol`` relative to the sphere's own scale."""
-    bounds = costs.bounds(rows)
-    lower, upper = np.where(rows.is_outlier, -bounds, 0.0), np.where(rows.is_outlier, 0.0, bounds)
-    linear = costs.clearance * rows.is_outlier - rows.gram.diagonal / 2
+    upper, outliers, n = costs.bounds(rows), rows.is_outlier.nonzero()[0], len(rows.weights)
+    lower, linear = np.zeros(n), np.zeros(n) if rows.gram.kernel.radial else -rows.gram.diagonal / 2
+    lower[outliers], upper[outliers] = -upper[outliers], 0.0
+    linear[outliers] += costs.clearance
     return Problem(rows.gram, linear, lower, upper, 1.0, _tolerance(rows, tol))
 
 
@@ -178,9 +183,13 @@ def _tolerance(rows: TrainingSet, tol: float) -> Callable[[float], float]:
     return lambda offset: tol * max(float(median) / 16, TINY)
 
 
-def _lowered_to(sphere: SolvedSphere, targets: Indices) -> SolvedSphere:
+def _lowered_to(sphere: SolvedSphere, is_inside: Mask) -> SolvedSphere:
     """With a threshold that leaves these rows inside."""
-    lowest = (sphere.solution.gradient[targets] - sphere.rounding(targets)).min(initial=np.inf)
+    gradient = sphere.solution.gradient
+    if sphere.rows.gram.kernel.radial:  # then the lowest row has the most rounding too
+        is_inside = is_inside & (gradient == gradient.min(initial=np.inf, where=is_inside))
+    rows = np.flatnonzero(is_inside)
+    lowest = (gradient[rows] - sphere.rounding(rows)).min(initial=np.inf)
     return replace(sphere, threshold=min(sphere.threshold, float(lowest)))
 
 
@@ -199,9 +208,9 @@ def support_fraction(sphere: SolvedSphere) -> float:
     A repeated or heavy row counts for as many typical rows as its coefficient needs. Counting
     all its weight would let one boundary row, repeated often, decide the share.
     """
-    rows = sphere.rows
-    weights = rows.weights[~rows.is_outlier]
-    b = sphere.solution.coefficients[~rows.is_outlier]
-    typical = np.sort(weights)[(len(weights) - 1) // 2]
-    n_copies = np.maximum(np.ceil(b / (sphere.costs.target * typical) - 1e-9), b > 0)
-    return float(np.minimum(weights, n_copies * typical).sum() / weights.sum())
+    b, weights = sphere.solution.coefficients, sphere.rows.weights
+    support, targets = np.flatnonzero(b > 0), weights[~sphere.rows.is_outlier]
+    targets.sort()
+    typical = targets[(len(targets) - 1) // 2]
+    n_copies = np.maximum(np.ceil(b[support] / (sphere.costs.target * typical) - 1e-9), 1)
+    return float(np.minimum(weights[support], n_copies * typical).sum() / targets.sum())

@@ -50,7 +50,10 @@ def solve_to_boundary(
 ) -> tuple[SolvedSphere, Boundary]:
     """Solve until every outlier that is below its bound lies beyond the rule's boundary."""
     sphere = solve_sphere(rows, costs, settings, guess, report)
-    boundary, tighter = rule(sphere), replace(settings, tol=CLEARED_GAP * settings.tol)
+    boundary = rule(sphere)
+    if not rows.is_outlier.any():
+        return sphere, boundary
+    tighter = replace(settings, tol=CLEARED_GAP * settings.tol)
     least = LEAST_CLEARANCE * sphere.problem.tolerance(sphere.solution.offset)
     for turn in range(2 * MAX_SOLVES):
         solution, costs = sphere.solution, sphere.costs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svdd.inputs.merging import MergedRows, merge_rows
+from svdd.inputs.merging import MergedRows, fingerprints, merge_rows
 from svdd.kernels import Basis, Expansion, Gram, Kernel, Point
 from svdd.kernels.origins import typical_row
 from svdd.kernels.widths import median_distance, total_variance
@@ -39,6 +39,7 @@ from svdd.sphere.voids import has_void
 
 NARROW = 0.35  # sigma="narrow", as a share of sigma="scale"
 MAX_PAIRED_VECTORS = 1500  # all pairs of so many take a millisecond
+SAMPLE_TOL = 1e-4  # a sample's share of support vectors is no more accurate than this leaves it
 N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
 # Tuning's default range. Beyond the top, a radial kernel is as good as linear.
 LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30  # in median distances
@@ -156,13 +157,15 @@ def solve_exactly(
     X, contamination = data.X, parameters.contamination
     merged = merge_rows(X, data.is_outlier.astype(np.int8), data.weights)
     is_outlier = merged.labels == 1
-    costs = parameters.costs(merged.weights[~is_outlier].sum(), merged.weights[is_outlier].sum())
-    _refuse_conflicts(merged, costs)
+    n_targets = np.count_nonzero(~is_outlier)
+    index, weights = merged.index[:n_targets], merged.weights[:n_targets]
+    costs = parameters.costs(weights.sum(), merged.weights[n_targets:].sum())
+    _refuse_conflicts(X, merged, costs)
     check_size(len(merged.index), settings.solver)
 
-    targets = X, merged.index[~is_outlier], merged.weights[~is_outlier], parameters.precomputed
+    targets = X, index, weights, parameters.precomputed
     sigma = _first_sigma(parameters.sigma_rule, *targets)
-    origin = typical_row(X, targets[1]) if parameters.kernel == "linear" else None
+    origin = typical_row(X, index) if parameters.kernel == "linear" else None
     shape = parameters.degree, parameters.coef0
     kernel = Kernel(parameters.kernel, sigma**-2, *shape, origin, parameters.precomputed)
     rows = TrainingSet(Gram.of(kernel, X, merged.index), merged.weights, is_outlier)
@@ -178,14 +181,15 @@ def solve_exactly(
         phase = check_random_state(parameters.random_state).uniform()
         sample = tuning_sample(rows, parameters.max_tuning_samples, phase)
         goal = min(1.0, costs.rejected_share(rows) + parameters.frac_sv)
+        trial_tol = settings.tol if sample is rows else max(settings.tol, SAMPLE_TOL)
         with progress("Tuning sigma", settings.verbose) as report:
-            search = SigmaSearch(sample, costs, goal, settings, report)
+            search = SigmaSearch(sample, costs, goal, replace(settings, tol=trial_tol), report)
             best = search.run(start.sigma if start else median, *bounds, is_close=start is not None)
             if best.sigma > sigma and parameters.sigma_bounds is None and has_void(*targets):
                 # Any wider, and the sphere would bridge the void.
                 best, may_ripple = search.at_most(sigma), False
         if parameters.sigma_bounds is None:
-            _warn_if_out_of_reach(best.support_fraction, goal, len(targets[1]))
+            _warn_if_out_of_reach(best.support_fraction, goal, len(index))
         guess = best.guess if sample is rows else guess
         sigma, rows = best.sigma, rows.with_sigma(best.sigma)
 
@@ -224,11 +228,16 @@ def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
         )
 
 
-def _refuse_conflicts(merged: MergedRows, costs: Costs) -> None:
-    if not (math.isinf(costs.target) and math.isinf(costs.outlier)):
+def _refuse_conflicts(X: Matrix, merged: MergedRows, costs: Costs) -> None:
+    if not (
+        math.isinf(costs.target)
+        and math.isinf(costs.outlier)
+        and is_numeric(X)
+        and merged.labels.any()
+    ):
         return
     targets, outliers = (np.flatnonzero(merged.labels == label) for label in (0, 1))
-    prints = merged.fingerprints
+    prints = fingerprints(X)[merged.index]
     _, first, second = np.intersect1d(prints[targets], prints[outliers], return_indices=True)
     if len(first):
         raise ValueError(

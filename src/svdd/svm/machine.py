@@ -3,9 +3,8 @@
 import numpy as np
 
 from svdd.base import KernelMachine
-from svdd.kernels import Expansion
 from svdd.qp import Status
-from svdd.runtime.arrays import Matrix, dense, like_rows
+from svdd.runtime.arrays import Matrix, like_rows
 from svdd.svm.conventions import read_only_like
 from svdd.svm.plane import PlaneFit, PlaneModel
 
@@ -35,4 +34,4 @@ class PlaneMachine(KernelMachine[PlaneModel]):
         self._warn_unless_converged(fit.outcome, easing_advice)
 
     def _build_model(self) -> PlaneModel:
-        return PlaneModel(Expansion(self._basis(), dense(self.dual_coef_)[0]), self._level)
+        return PlaneModel(self._expansion(), self._level)
