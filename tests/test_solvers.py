@@ -94,7 +94,7 @@ def test_a_huge_C_is_a_hard_margin(C):
 
 
 def test_a_solver_that_cannot_move_ends_with_a_warning(monkeypatch):
-    monkeypatch.setattr("svdd.qp.smo.minimise_block", lambda problem, rows, b, *rest: (b, 0))
+    monkeypatch.setattr("svdd.qp.smo.minimise_block", lambda problem, rows, b, g, *rest: (b, g, 0))
     with pytest.warns(ConvergenceWarning, match="stalled"):
         SVDD(sigma=1.0, solver="smo").fit(normal(3000, 2))
 

@@ -21,7 +21,7 @@ from svdd.runtime.progress import Report, silent
 
 MAX_SOLVES = 12
 ROUNDING = 1e-13  # a generous relative error for a kernel sum
-SAFETY = 0.01  # of the tolerance: covers what snapping and a long chain of updates leave
+SAFETY = 0.01  # of the tolerance
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,8 @@ class SolvedSphere:
         return heights
 
     def exact_heights(self, rows: Indices) -> Floats:
-        gradient, is_rough = self.solution.gradient[rows], self.solution.errors[rows] > 0
-        gradient[is_rough] = self.problem.gradient(self.solution.coefficients, rows[is_rough])
-        return gradient - self.costs.clearance * self.rows.is_outlier[rows]
+        heights = self.problem.gradient(self.solution.coefficients, rows)
+        return heights - self.costs.clearance * self.rows.is_outlier[rows]
 
     def rounding(self, rows: Indices) -> Floats:
         """How much lower these rows' heights could come out when they are scored again."""
@@ -107,7 +106,12 @@ class SolvedSphere:
             size = b.sum() * np.abs(self.solution.gradient[rows])
         else:
             size = gram.lengths[rows] * (gram.lengths[rows] + np.sum(b * gram.lengths))
-        return ROUNDING * size + SAFETY * self.problem.tolerance(self.solution.offset)
+        return ROUNDING * size
+
+    @property
+    def wear(self) -> float:
+        """The most that snapping and a long chain of updates leave in an exact gradient."""
+        return SAFETY * self.problem.tolerance(self.solution.offset)
 
     def errors(self, threshold: float) -> Floats:
         """The shares of targets below this height, and of outliers that are not."""
@@ -158,11 +162,14 @@ def solve_sphere(
 
 def pose(rows: TrainingSet, costs: Costs, tol: float) -> Problem:
     """The dual problem, with ``tol`` relative to the sphere's own scale."""
-    upper, outliers, n = costs.bounds(rows), rows.is_outlier.nonzero()[0], len(rows.weights)
-    lower, linear = np.zeros(n), np.zeros(n) if rows.gram.kernel.radial else -rows.gram.diagonal / 2
-    lower[outliers], upper[outliers] = -upper[outliers], 0.0
-    linear[outliers] += costs.clearance
-    return Problem(rows.gram, linear, lower, upper, 1.0, _tolerance(rows, tol))
+    gram, is_outlier, upper = rows.gram, rows.is_outlier, costs.bounds(rows)
+    # A radial kernel's diagonal is all zeros. Sharing them saves memory on millions of rows.
+    lower = gram.diagonal if gram.kernel.radial else np.zeros(len(gram))
+    linear = lower if gram.kernel.radial else -gram.diagonal / 2
+    if is_outlier.any():
+        lower, upper = np.where(is_outlier, -upper, 0.0), np.where(is_outlier, 0.0, upper)
+        linear = linear + costs.clearance * is_outlier
+    return Problem(gram, linear, lower, upper, 1.0, _tolerance(rows, tol))
 
 
 def _tolerance(rows: TrainingSet, tol: float) -> Callable[[float], float]:
@@ -189,7 +196,7 @@ def _lowered_to(sphere: SolvedSphere, is_inside: Mask) -> SolvedSphere:
     if sphere.rows.gram.kernel.radial:  # then the lowest row has the most rounding too
         is_inside = is_inside & (gradient == gradient.min(initial=np.inf, where=is_inside))
     rows = np.flatnonzero(is_inside)
-    lowest = (gradient[rows] - sphere.rounding(rows)).min(initial=np.inf)
+    lowest = (gradient[rows] - sphere.rounding(rows)).min(initial=np.inf) - sphere.wear
     return replace(sphere, threshold=min(sphere.threshold, float(lowest)))
 
 
@@ -197,7 +204,7 @@ def _widened(sphere: SolvedSphere) -> SolvedSphere:
     """With a threshold that is just low enough to keep the promise."""
     assert sphere.costs.promise is not None
     targets = np.flatnonzero(~sphere.rows.is_outlier)
-    heights = sphere.exact_heights(targets) - sphere.rounding(targets)
+    heights = sphere.exact_heights(targets) - sphere.rounding(targets) - sphere.wear
     first_inside = cut(sphere.costs.promise, heights, sphere.rows.weights[targets])[1]
     return replace(sphere, threshold=min(sphere.threshold, float(heights[first_inside])))
 

@@ -98,7 +98,7 @@ def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
     """Halfway between the farthest targets that hold at most this share, and the next one."""
     targets = np.flatnonzero(~sphere.rows.is_outlier)
     heights, weights = sphere.heights[targets], sphere.rows.weights[targets]
-    unsure = near_cut(share, heights, sphere.solution.errors[targets], weights)
+    unsure = near_cut(share, heights, sphere.solution.errors[targets] + sphere.wear, weights)
     heights[unsure] = sphere.exact_heights(targets[unsure])
     outside, inside = cut(share, heights, weights)
     # Rows that tie with the first one inside must stay inside, however their sums round.
