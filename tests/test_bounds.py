@@ -48,7 +48,7 @@ def test_both_bounds_hold(kind, n_features, width):
     X, b = KINDS[kind](rng, (1500, n_features)), rng.exponential(size=900) / 900
     b[:10] *= -5
     rows, exact = np.arange(1500), sums(X, X[:900], b, sigma) - b.sum()
-    assert np.all(Floor(X[:900], b, sigma**-2)(X, rows) <= exact)
+    assert np.all(Floor(X[:900], b, sigma**-2, X[-60:])(X, rows) <= exact)
     gram = Gram.of(Kernel("rbf", sigma**-2), X, rows)
     surrogate = Surrogate(gram, rows[:900], b, rows[900:])
     assert np.all(
@@ -60,7 +60,7 @@ def test_both_bounds_hold(kind, n_features, width):
 def test_both_bounds_are_of_use(monkeypatch):
     X, b = normal(4000, 3), np.full(4000, 1 / 4000)
     rows, exact = np.arange(4000), sums(X, X, b, 2.0) - 1
-    assert np.median(exact - Floor(X, b, 0.25)(X, rows)) < 0.01
+    assert np.median(exact - Floor(X, b, 0.25, X[:60])(X, rows)) < 0.01
     gram = Gram.of(Kernel("rbf", 0.25), X, rows)
     surrogate = Surrogate(gram, rows, b, rows)
     assert np.median(surrogate.errors(surrogate.powers(rows))) < 1e-4

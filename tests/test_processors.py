@@ -105,7 +105,7 @@ def test_the_compile_command_reaches_every_loop():
         for job in svdd.compile.JOBS:
             job()
         loops = [f for f in gc.get_objects() if type(f) is numba.core.registry.CPUDispatcher]
-        cached = [f for f in loops if f.stats.cache_path and "migration" not in f.py_func.__module__]
+        cached = [f for f in loops if f.stats.cache_path and "migration" not in f.__module__]
         print([f.__name__ for f in cached if f.stats.cache_misses or not f.stats.cache_hits])
     """
     assert run_python(code) == "[]"

@@ -1,5 +1,6 @@
 """A kernel against fixed rows z[j], which are packed once and then score any number of rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,17 +11,18 @@ from numpy.typing import ArrayLike
 from svdd.inputs.merging import MergedRows, merge_rows
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr, dense_if_full
-from svdd.kernels.backends import Backend, DenseBackend
+from svdd.kernels.backends import Backend, DenseBackend, SparseBackend
 from svdd.kernels.chooser import kernel_backend
 from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
-from svdd.kernels.origins import squared_norms, subtract_row, trial_rows
+from svdd.kernels.origins import squared_norms, subtract_row, trial_rows, typical_row
 from svdd.kernels.rough import Rough
-from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense, read_only
 from svdd.runtime.threads import in_parts, take_rows
 
 DIAGONAL_TILE = 32  # rows whose whole block is computed for the sake of its diagonal
 MIN_MERGED_VECTORS = 256
+FULL = 0.15  # the share of filled cells from which a single row is scored densely
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
 MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
 
@@ -176,7 +178,21 @@ class Expansion:
         """Its value at each row."""
         if len(self.weights) == 0:
             return np.zeros(X.shape[0])
+        if X.shape[0] == 1 and self._for_one_row is not None:
+            self.basis.check(X)
+            backend, pack = self._for_one_row
+            return backend.product(backend.read(X), np.arange(1), pack)
         return self.basis.backend.product(*self.basis.read(X), self._pack)
+
+    @cached_property
+    def _for_one_row(self) -> tuple[Backend, object] | None:
+        """The sparse loop takes as long for one row as for a line of them, so dense may win."""
+        own, Z = self.basis.backend, self.basis.vectors
+        if not isinstance(own, SparseBackend) or len(own.table.values) < FULL * math.prod(Z.shape):
+            return None
+        origin = dense(typical_row(Z)).ravel() * own.profile.radial
+        backend = DenseBackend(own.profile, read_only(dense(Z)), origin)
+        return backend, backend.pack(self.basis.columns, np.asarray(self.weights, np.float64))
 
     def sums_beside(self, X: Matrix, level: float, margin: float | None = None) -> Floats:
         """Values that may be rough, but lie on the same side of ``level`` as `sums`.
@@ -185,27 +201,30 @@ class Expansion:
         """
         if not self.weights.any():
             return self.sums(X)
-        if margin is not None or not self._has_floor_for(X, level):
+        if margin is not None or (floor := self._floor_for(X, level)) is None:
             return self._rough_sums(X, level, margin)
         rows = np.arange(X.shape[0])
-        floors = lambda some: self._floor(X, rows[some])  # noqa: E731
-        sums = in_parts(floors, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
+        sums = in_parts(lambda some: floor(X, rows[some]), len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
         if len(left := np.flatnonzero(sums <= level)):
             sums[left] = self._rough_sums(take_rows(X, left), level, None)
         return sums
 
-    def _has_floor_for(self, X: Matrix, level: float) -> bool:
-        if X.shape[0] < MIN_ROUGH_BATCH or self.basis.rough is None:
-            return False
-        self.basis.check(X)
-        cost, trial = self.basis.rough.backend.seconds_per_value, trial_rows(X.shape[0])
-        return could_pay(self.weights, X.shape[1], X.shape[0], cost) and pays(
-            self._floor, X, np.arange(X.shape[0])[trial], level
-        )
+    def _floor_for(self, X: Matrix, level: float) -> Floor | None:
+        """A lower bound on the sums, if it pays. The first large batch shapes it for all."""
+        basis, n_rows = self.basis, X.shape[0]
+        if n_rows < MIN_ROUGH_BATCH or basis.rough is None:
+            return None
+        basis.check(X)
+        if not could_pay(self.weights, X.shape[1], n_rows, basis.rough.backend.seconds_per_value):
+            return None
+        trial = np.arange(n_rows)[trial_rows(n_rows)]
+        if not self._floors:
+            self._floors.append(Floor(basis.vectors, self.weights, basis.kernel.gamma, X[trial]))
+        return self._floors[0] if pays(self._floors[0], X, trial, level) else None
 
     @cached_property
-    def _floor(self) -> Floor:
-        return Floor(self.basis.vectors, self.weights, self.basis.kernel.gamma)
+    def _floors(self) -> list[Floor]:
+        return []
 
     def _rough_sums(self, X: Matrix, level: float, margin: float | None) -> Floats:
         def roughly(table: object, rows: Indices) -> tuple[Floats, Floats]:

@@ -134,7 +134,7 @@ class Gram:
         assert isinstance(source, ProfileBackend)
         if not could_pay(weights, X.shape[1], len(rows), source.seconds_per_value):
             return None
-        floor = Floor(take_rows(X, index[columns]), weights, self.kernel.gamma)
+        floor = Floor(take_rows(X, index[columns]), weights, self.kernel.gamma, X[index[trial]])
         if not pays(floor, X, index[trial], level - linear[trial]):
             return None
         return lambda rows: floor(X, index[rows])
@@ -153,16 +153,16 @@ class Gram:
     def rough_errors(self, rows: Indices) -> Floats:
         """The bound on each row's error in float32, for weights whose sizes add up to 1."""
         assert self.rough is not None
-        errors = self._known_errors[rows]
+        errors = self._known_errors[rows].astype(np.float64)
         if len(new := (errors == 0).nonzero()[0]):
             found = self.rough.errors(self.rough.backend.own, self.index[rows[new]])
-            self._known_errors[rows[new]] = errors[new] = found
+            self._known_errors[rows[new]] = errors[new] = found.astype(np.float32)
         return errors
 
     @cached_property
-    def _known_errors(self) -> Floats:
+    def _known_errors(self) -> np.ndarray:
         """0 until it is needed, since most rows of a large sphere never get a sum."""
-        return np.zeros(len(self))
+        return np.zeros(len(self), np.float32)
 
 
 class RepeatingGram(Gram):

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from svdd.kernels.backends import DenseBackend
-from svdd.kernels.origins import probe, squared_norms, typical_row
+from svdd.kernels.origins import squared_norms, typical_row
 from svdd.kernels.profiles import GAUSSIAN, Profile
 from svdd.kernels.rough import Rough
 from svdd.kernels.tiles import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
@@ -26,7 +26,7 @@ from svdd.runtime.threads import in_parts
 MAX_CELLS = 256
 N_SHAPING_ROWS = 16  # for each cell, which move its centre before all vectors are dealt out
 FARTHEST = 400.0  # a squared length; beyond it w would underflow, and the term is left out
-NEAR_SHARE = 0.9  # of the vectors; the rest would pull the origin away from the data
+NEAR_SHARE = 0.9  # of the typical rows; the rest would pull the origin away from the data
 MAX_FEATURES = 2048  # sparse rows are made dense, FLOOR_ROWS at a time
 FLOOR_ROWS = 4096
 MOST_COST = 0.3  # as a share of the true sums'
@@ -35,10 +35,13 @@ SECONDS_TO_BUILD, SECONDS_PER_SCORE, SECONDS_PER_FLOOR = 1e-3, 1e-9, 1e-7
 
 
 class Floor:
-    """For any row, a number that is at most ``sum_j b[j] (k(x, Z[j]) - 1)``."""
+    """For any row, a number that is at most ``sum_j b[j] (k(x, Z[j]) - 1)``.
 
-    def __init__(self, Z: Matrix, b: Floats, gamma: float) -> None:
-        terms, weights = _lower_terms(dense(Z), b, gamma)
+    It is closest for rows like the ``typical`` ones.
+    """
+
+    def __init__(self, Z: Matrix, b: Floats, gamma: float, typical: Matrix) -> None:
+        terms, weights = _lower_terms(dense(Z), b, gamma, dense(typical))
         profile = Profile(True, GAUSSIAN, gamma, shift=0.0)
         backend = DenseBackend(profile, read_only(terms), typical_row(terms)).in_float32()
         self.rough, self.total = Rough(backend, backend.n_roundings), b.sum()
@@ -71,10 +74,9 @@ def _count_cells(n_vectors: int) -> int:
     return min(int(2 * math.sqrt(n_vectors)), MAX_CELLS)
 
 
-def _lower_terms(Z: Floats, b: Floats, gamma: float) -> tuple[Floats, Floats]:
+def _lower_terms(Z: Floats, b: Floats, gamma: float, typical: Floats) -> tuple[Floats, Floats]:
     """The vectors and the weights of the lower sum. Negative terms stay as they are."""
-    some = probe(Z, np.flatnonzero(b > 0))
-    near = some[np.argsort(squared_norms(some - np.median(some, axis=0)))]
+    near = typical[np.argsort(squared_norms(typical - typical_row(typical)))]
     near = near[: math.ceil(NEAR_SHARE * len(near))]
     origin, unit = near.mean(axis=0), math.sqrt(gamma)
     scaled = (Z - origin) * unit

@@ -57,7 +57,8 @@ class LazyGradient:
         """The KKT gap that `values` can resolve. Long moves along a flat optimum keep it high."""
         if not self.is_rough:
             return 0.0
-        return max(ROUGH_NOISE * float(np.sqrt(np.sum(self.b[self.active] ** 2))), self.last_error)
+        b = self.b.take(self.active)
+        return max(ROUGH_NOISE * math.sqrt(np.einsum("i,i", b, b)), self.last_error)
 
     @property
     def is_whole(self) -> bool:
@@ -80,8 +81,8 @@ class LazyGradient:
 
     def shrink(self, keep: Mask) -> None:
         """Set aside the active rows outside ``keep``."""
-        self.shrunk.append(Shrunk(self.active[~keep], len(self.moves)))
-        self.active, self.conclusive = self.active[keep], False
+        self.shrunk.append(Shrunk(self.active.compress(~keep), len(self.moves)))
+        self.active, self.conclusive = self.active.compress(keep), False
 
     def restore(self) -> None:
         """Make every row active that could matter. If all were, leave the float32 search too.
@@ -116,8 +117,8 @@ class LazyGradient:
             self.values[exact] += self.problem.gram.product(exact, columns, weights)
         if len(rows):
             sums, errors = self.problem.gram.estimate(rows, columns, weights)
-            self.values[rows] += sums
-            self.errors[rows] += errors
+            np.add.at(self.values, rows, sums)  # one pass, where += takes three
+            np.add.at(self.errors, rows, errors)
 
     def _admit(self, ends: Ends) -> None:
         """Bring near the far rows that could break the conditions, with current values."""

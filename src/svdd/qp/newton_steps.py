@@ -16,7 +16,7 @@ from svdd.runtime.jit import compiled
 RIDGE = 1e-12
 # A step factors an n x n matrix, which takes n**3 operations and some passes over its entries.
 PASSES_OVER_ENTRIES = 500  # their cost for each entry, in operations
-OPERATIONS_PER_VISIT = 120  # what LAPACK does while a pair step visits one row
+OPERATIONS_PER_VISIT = 80  # what LAPACK does while a pair step visits one row
 
 
 def newton_cost(n_free: int) -> float:

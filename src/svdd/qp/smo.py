@@ -14,11 +14,14 @@ from svdd.qp.gradient import LazyGradient
 from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem, Solution, Start, Status, conclude
 from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.runtime.jit import compiled
 from svdd.runtime.progress import Report, silent
 
 ONE_BLOCK = 512  # this few active rows are solved together
 N_FRESH = 320  # violators that join the working set in each round
 MIN_KEPT, MAX_KEPT = 384, 2500  # free rows that stay in it
+GAIN = 10  # by which a round narrows the gap in its working set
+NEAR, MOST_KEPT = 0.25, 0.8  # of the gap, and of the active rows
 STEPS_PER_ROUND = 200_000
 STEPS_AT_ONCE = 5000  # few enough that rounding cannot build up in the block's own gradient
 
@@ -28,9 +31,8 @@ class Violations:
 
     def __init__(self, state: LazyGradient) -> None:
         rows, problem = state.active, state.problem
-        b, g = state.b[rows], state.values[rows]
-        self.rising = np.where(b < problem.upper[rows], g, np.inf)
-        self.falling = np.where(b > problem.lower[rows], g, -np.inf)
+        self.rising, self.falling = np.empty(len(rows)), np.empty(len(rows))
+        _sides(rows, state.b, state.values, problem.lower, problem.upper, self.rising, self.falling)
         self.bottom, self.top = float(self.rising.min()), float(self.falling.max())
         self.gap = self.top - self.bottom
         # The margin allows for the final offset, which is the free rows' mean, not this midpoint.
@@ -41,6 +43,24 @@ class Violations:
     def within(self, margin: float) -> Mask:
         """The rows that could pair up if gradients moved by ``margin``."""
         return (self.rising <= self.top + margin) | (self.falling >= self.bottom - margin)
+
+
+@compiled
+def _sides(
+    rows: Indices,
+    b: Floats,
+    g: Floats,
+    lower: Floats,
+    upper: Floats,
+    rising: Floats,
+    falling: Floats,
+) -> None:
+    """Each row's gradient if it can rise, and if it can fall. NumPy is slow at such choices."""
+    for place in range(len(rows)):
+        i = np.uintp(rows[place])
+        gradient = g[i]
+        rising[place] = gradient if b[i] < upper[i] else np.inf
+        falling[place] = gradient if b[i] > lower[i] else -np.inf
 
 
 def step_budget(n_rows: int) -> int:
@@ -75,7 +95,7 @@ def smo(problem: Problem, start: Start, max_iter: int | None, report: Report = s
             working_set, target_gap = state.active, tolerance / 2
         else:
             working_set = _choose(state, violations, working_set, n_kept)
-            target_gap = max(gap / 10, tolerance / 2)
+            target_gap = max(gap / GAIN, tolerance / 2)
             _shrink(state, violations, working_set)
         b, g = state.b[working_set], state.values[working_set]
         allowed = min(STEPS_PER_ROUND, budget - n_iter)
@@ -109,9 +129,9 @@ def _at_once(problem: Problem, b: Floats, max_steps: int) -> Solution:
 
 def _shrink(state: LazyGradient, violations: Violations, working_set: Indices) -> None:
     """Set aside the rows that are well clear of the boundary, once there are enough of them."""
-    keep = violations.within(violations.gap / 4)
+    keep = violations.within(violations.gap * NEAR)
     keep[np.searchsorted(state.active, working_set)] = True
-    if np.count_nonzero(keep) < 0.8 * len(keep):
+    if np.count_nonzero(keep) < MOST_KEPT * len(keep):
         state.shrink(keep)
 
 
@@ -119,14 +139,13 @@ def _choose(state: LazyGradient, violations: Violations, previous: Indices, n_ke
     """The last set's free rows, which tend to move again, and the worst rows from both ends."""
     b, problem = state.b[previous], state.problem
     kept = previous[(b > problem.lower[previous]) & (b < problem.upper[previous])][:n_kept]
-    half = N_FRESH // 2
-    places = np.searchsorted(state.active, kept)
-    ends = []
-    sides = (violations.rising.copy(), violations.top), (-violations.falling, -violations.bottom)
-    for scores, limit in sides:
-        scores[places] = np.inf
-        worst = np.argpartition(scores, half)[:half]
-        ends.append(worst[scores[worst] < limit])
+    half, places = N_FRESH // 2, np.searchsorted(state.active, kept)
     is_fresh = np.zeros(len(state.active), bool)
-    is_fresh[np.concatenate(ends)] = True
+    sides = (violations.rising, violations.top), (-violations.falling, -violations.bottom)
+    for scores, limit in sides:
+        violates = scores < limit
+        violates[places] = False
+        if len(worst := violates.nonzero()[0]) > half:
+            worst = worst[np.argpartition(scores[worst], half)[:half]]
+        is_fresh[worst] = True
     return np.concatenate([state.active[is_fresh], kept])

@@ -22,7 +22,7 @@ SAMPLE_LOOSENESS = 100  # of the first sample's tolerance; the next ones' grows 
 MANY_FREE = 0.3  # a larger share of free rows in the sample foretells a long search
 N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
 # The rows in doubt on each side of a predicted boundary: ranks are off by a share of the support
-# vectors, or by a multiple of their number's root if that is less. A margin spares small problems.
+# vectors, and on a sphere by at most a multiple of their number's root. Few rows are never cut.
 MISRANKED_SHARE, MISRANKED_ROOTS, MIN_BAND = 0.25, 20, 200
 
 
@@ -39,7 +39,7 @@ def choose_start(problem: Problem, looseness: float = SAMPLE_LOOSENESS) -> Start
     order, _ = rough_order(ranking(problem, sample[b != 0], b[b != 0], solution.offset))
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     start, boundary = _fill(*_bounds(problem, np.abs(b).max()), problem.total, order)
-    return Start(start, _band(order, boundary, start, THINNING * n_free))
+    return Start(start, _band(problem, order, boundary, start, THINNING * n_free))
 
 
 def _from_the_mean(problem: Problem) -> Floats:
@@ -78,13 +78,16 @@ def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) 
     can_rise, can_fall = (b < problem.upper)[order], (b > problem.lower)[order]
     boundary, n_free = len(b) - int(can_rise.sum()), int(np.sum(can_rise & can_fall))
     is_misplaced = np.where(np.arange(len(b)) < boundary, can_rise, can_fall)
-    return Start(b, np.union1d(_band(order, boundary, b, THINNING * n_free), order[is_misplaced]))
+    return Start(
+        b, np.union1d(_band(problem, order, boundary, b, THINNING * n_free), order[is_misplaced])
+    )
 
 
-def _band(order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
+def _band(problem: Problem, order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
     """The rows around position ``boundary`` of ``order``; ``n_near`` are known to lie close."""
     n_support = np.count_nonzero(b != 0)
-    reach = int(min(MISRANKED_SHARE * n_support, MISRANKED_ROOTS * math.sqrt(n_support)))
+    most = MISRANKED_ROOTS * math.sqrt(n_support) if problem.total > 0 else math.inf
+    reach = int(min(MISRANKED_SHARE * n_support, most))
     reach += n_near + MIN_BAND
     return np.sort(order[max(0, boundary - reach) : boundary + reach])
 

@@ -19,7 +19,7 @@ import numpy as np
 from svdd.runtime.arrays import Indices, Matrix, is_numeric
 from svdd.runtime.blas import thread_limits
 
-SHORTEST_SHARED_SECONDS = 2e-4  # waking a thread costs about half of this
+SHORTEST_SHARED_SECONDS = 1e-4  # waking a thread costs about half of this
 LONGEST_PIECE_SECONDS = 1e-2  # Ctrl-C is seen between pieces
 SECONDS_PER_SCANNED_VALUE = 1e-9  # of a plain pass over a large array
 

@@ -43,7 +43,7 @@ class TrainingSet:
 
     def share(self, chosen: Mask, among: Mask) -> float:
         """The part of the weight of ``among`` that is ``chosen``; 0 if it has none."""
-        total = self.weights[among].sum()
+        total = self.weights.sum(where=among)
         return float(self.weights[chosen & among].sum() / total) if total else 0.0
 
 
