@@ -16,6 +16,7 @@ import svdd
 ROOT = Path(__file__).parent.parent
 SCRIPTS = {
     "quickstart.py": r"SVDD flags [89]\d% of the malignant",
+    "boundary.py": r"rejects [2-7]\.\d% of",
     "grid_search.py": r"Classifier: .* 0\.9\d",
     "process_monitoring.py": r"second normal run: [01]\.\d%",
     "parquet_to_alarms.py": r"\n7 +1\d\d\n",
@@ -47,9 +48,13 @@ def test_script(name):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
 def test_notebook(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    notebook = NotebookClient(nbformat.read(path, 4)).execute(cwd=str(path.parent))
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    run = NotebookClient(nbformat.read(path, 4)).execute(cwd=str(path.parent))
+    saved, outputs = (
+        [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        for notebook in (nbformat.read(path, 4), run)
+    )
+    pictures = [sum("image/png" in o.get("data", {}) for o in some) for some in (saved, outputs)]
+    assert pictures[0] == pictures[1] > 0
     printed = "".join(output.get("text", "") for output in outputs)
     for pattern in PRINTED_IN_NOTEBOOKS.get(path.name, []):
         assert re.search(pattern, printed)

@@ -50,10 +50,28 @@ class Scorer:
         return float(self.metric(_outliers(detector, y), found, sample_weight=sample_weight))
 
     def set_score_request(self, **requests: bool | str | None) -> "Scorer":
-        """Return a scorer that declines ``sample_weight`` or ``groups``, or takes an alias."""
+        """Return a scorer that declines ``sample_weight`` or ``groups``, or takes an alias.
+
+        Parameters
+        ----------
+        **requests : bool, str or None
+            As for scikit-learn's scorers.
+
+        Returns
+        -------
+        Scorer
+            A copy, since the module's scorers are shared.
+        """
         return replace(self, requests=tuple({**dict(self.requests), **requests}.items()))
 
     def get_metadata_routing(self) -> MetadataRequest:
+        """Return what scikit-learn should route to this scorer.
+
+        Returns
+        -------
+        MetadataRequest
+            The request for its ``score``.
+        """
         request = MetadataRequest(owner=repr(self))
         for name, alias in self.requests:
             request.score.add_request(param=name, alias=alias)

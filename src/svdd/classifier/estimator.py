@@ -85,6 +85,14 @@ default="rbf"
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if ``X`` had any.
 
+    References
+    ----------
+    J. Platt, "Sequential Minimal Optimization: A Fast Algorithm for Training Support Vector
+    Machines", Microsoft Research, 1998.
+
+    R.-E. Fan, P.-H. Chen and C.-J. Lin, "Working Set Selection Using Second Order Information for
+    Training Support Vector Machines", JMLR 6, 2005.
+
     Examples
     --------
     >>> from svdd import SMOClassifier

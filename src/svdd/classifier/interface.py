@@ -68,13 +68,39 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
         return self._map_rows(method, X, len(model.offsets))
 
     def predict(self, X: Data) -> Results:
-        """Return the class that wins the most pairs, for each row."""
+        """Return the class that wins the most pairs, for each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
         model = self.model_
         width = len(model.offsets) if self.break_ties else 1
         return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
 
     def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:
-        """Return the share of the rows that `predict` gets right."""
+        """Return the share of the rows that `predict` gets right.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to classify.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
         weights = None if sample_weight is None else np.asarray(sample_weight)
         return float(
             accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=weights)

@@ -1,6 +1,7 @@
 """The only code that evaluates a kernel."""
 
-from svdd.kernels.expansion import Basis, Expansion
+from svdd.kernels.basis import Basis
+from svdd.kernels.expansion import Expansion
 from svdd.kernels.gram import Gram
 from svdd.kernels.kernel import RADIAL, Kernel, KernelFunction
 from svdd.kernels.points import Point

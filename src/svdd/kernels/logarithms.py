@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.batches import batches
+from svdd.kernels.basis import Basis
 from svdd.kernels.chooser import profile_backend
 from svdd.kernels.distances import Distances
-from svdd.kernels.expansion import Basis, Expansion
+from svdd.kernels.expansion import Expansion
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.profiles import GAUSSIAN, GAUSSIAN_APART, SAME_ROW
 from svdd.runtime.arrays import Floats, Matrix

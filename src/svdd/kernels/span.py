@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svdd.kernels.expansion import Basis, Expansion
+from svdd.kernels.basis import Basis
+from svdd.kernels.expansion import Expansion
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.points import Point
 from svdd.kernels.projection import best_landmarks, project

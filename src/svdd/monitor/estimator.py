@@ -80,6 +80,13 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if ``X`` had any.
 
+    References
+    ----------
+    D. Tax and R. Duin, "Support Vector Data Description", Machine Learning 54, 2004.
+
+    V. Vovk, A. Gammerman and G. Shafer, "Algorithmic Learning in a Random World", Springer, 2005,
+    for conformal p-values.
+
     Examples
     --------
     >>> import numpy as np

@@ -71,7 +71,8 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
         Returns
         -------
-        self
+        monitor
+            The monitor itself.
         """
         with self._fitting():
             rows = checked_rows(None, as_table(X))
@@ -83,7 +84,21 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
     def partial_fit(self, X: Data, y: Column = None, groups: Column = None) -> Self:
         """Add these rows to the window, and fit on the last ``window`` rows. Needs ``window``.
 
-        The arguments are as in `fit`. If it raises or is interrupted, nothing has changed.
+        If it raises or is interrupted, nothing has changed.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,), optional
+            ``outlier_label`` marks the outliers.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        monitor
+            The monitor itself.
         """
         with self._fitting():
             is_fitted = self.__sklearn_is_fitted__()
@@ -107,7 +122,8 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
         Returns
         -------
-        self
+        monitor
+            The monitor itself.
         """
         self._check_fitted()
         with self._fitting():
@@ -131,25 +147,90 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
         It is about 0 for a typical row, and -1 for one in a hundred. With an ``estimator``, it is
         the log of the row's kernel sum over that on the sphere.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The scores.
         """
         return self._apply(self.model_.scorer.scores, X, groups)
 
     def decision_function(self, X: Data, groups: Column = None) -> Results:
-        """Return `score_samples` less ``offset_``: negative for an alarm."""
+        """Return `score_samples` less ``offset_``: negative for an alarm.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The decision values.
+        """
         return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.decisions)
 
     def predict(self, X: Data, groups: Column = None) -> Results:
-        """Return -1 for the rows that raise an alarm, and +1 for the rest."""
+        """Return -1 for the rows that raise an alarm, and +1 for the rest.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.labels)
 
     def fit_predict(self, X: Data, y: Column = None, groups: Column = None) -> Results:
-        """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
+        """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The history.
+        y : array-like of shape (n_samples,), optional
+            ``outlier_label`` marks the outliers.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self.fit(X, y, groups).predict(X, groups)
 
     def p_values(self, X: Data, groups: Column = None) -> Results:
         """Return conformal p-values: the share of normal rows that score as low, this one counted.
 
         A row raises an alarm exactly when its p-value is at most ``false_alarm_rate_``.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The p-values.
         """
         return self._apply(self.model_.scorer.scores, X, groups, self.model_.threshold.p_values)
 
@@ -176,7 +257,24 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
     def score(
         self, X: Data, y: Column = None, sample_weight: Column = None, groups: Column = None
     ) -> float:
-        """Return the balanced accuracy, as `SVDD.score` does."""
+        """Return the balanced accuracy, as `SVDD.score` does.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        y : array-like of shape (n_samples,), optional
+            ``outlier_label`` marks the outliers.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        float
+            The mean of the share of normal rows passed and the share of faults found.
+        """
         rows, model = self._checked(X), self.model_
 
         def reject_noisy(weights: Floats) -> Mask:
@@ -223,7 +321,23 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
     ) -> tuple[Floats, list[Event]]:
         """Return `score_samples` and `events` from one pass, with no need of a frame library.
 
-        Each event is a named tuple, whose rows and columns are positions in ``X``.
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+        raise_after : int, optional
+            As in `events`.
+        clear_after : int, optional
+            As in `events`.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            The scores.
+        events : list of Event
+            Named tuples, whose rows and columns are positions in ``X``.
         """
         rows = self._checked(X)
         tracker, runs = self._tracker(raise_after, clear_after), self._runs(rows, groups)
@@ -249,7 +363,17 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
     def normal_bands(self, X: Data, groups: Column = None) -> Floats:
         """Return the lowest and highest normal reading of each cell, which follow any cycle.
 
-        The shape is (2, n_samples, n_features). A column that is no sensor has NaN.
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows to score.
+        groups : array-like of shape (n_samples,), optional
+            Each row's machine, batch or run.
+
+        Returns
+        -------
+        ndarray of shape (2, n_samples, n_features)
+            NaN for a column that is no sensor.
         """
         rows, model = self._checked(X), self.model_
         bands = np.repeat(self._recorded().figures[:2, None], rows.shape[0], axis=1)

@@ -35,7 +35,20 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
     """
 
     def fit(self, X: Data, y: Column = None) -> Self:
-        """Learn the means, scales and correlations."""
+        """Learn the means, scales and correlations.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows.
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        Whitener
+            The fitted transformer.
+        """
         with self._all_or_nothing():
             rows = as_rows(X)
             values = _refuse_sparse(as_matrix(rows))
@@ -49,7 +62,18 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
         return self
 
     def transform(self, X: Data) -> Floats:
-        """Return the whitened rows."""
+        """Return the whitened rows.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The whitened rows.
+        """
         return self.model_.apply(_refuse_sparse(self._header.read(as_rows(X))))
 
     def _build_model(self) -> Whitening:

@@ -67,6 +67,11 @@ class EventDisplay(Display):
             As in ``events``.
         axes : sequence of matplotlib Axes, optional
             One for the score, and one for each trace to draw; by default, in a new figure.
+
+        Returns
+        -------
+        EventDisplay
+            It holds the figure and what was drawn.
         """
         table = as_rows(as_table(X))
         scores, events = estimator.scores_and_events(
@@ -103,7 +108,18 @@ class EventDisplay(Display):
         return cls(chart=chart, traces=traces).plot(axes)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Self:
-        """Draw on ``axes``, or in a new figure."""
+        """Draw the display again.
+
+        Parameters
+        ----------
+        axes : sequence of matplotlib Axes, optional
+            One for the score, and one for each trace; by default, in a new figure.
+
+        Returns
+        -------
+        EventDisplay
+            The display itself.
+        """
         n_axes, chart = 1 + len(self.traces), self.chart
         if axes is None:
             options: dict[str, Any] = {"sharex": True, "squeeze": False, "layout": "constrained"}

@@ -16,7 +16,16 @@ from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import as_matrix
 from svdd.monitor.interface import Monitor
 from svdd.monitor.parts import pipelines
-from svdd.plotting.style import ALARM, INK, NORMAL, PLAIN, Display, feature_names
+from svdd.plotting.style import (
+    ALARM,
+    CLASS_COLOURS,
+    INK,
+    NEUTRAL,
+    NORMAL,
+    PLAIN,
+    Display,
+    feature_names,
+)
 from svdd.runtime.arrays import Column, Data, Floats, Mask, dense
 
 
@@ -66,6 +75,11 @@ class BoundaryDisplay(Display):
             The number of grid points along each axis.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        BoundaryDisplay
+            It holds the figure and what was drawn.
         """
         check_is_fitted(estimator)
         rows = as_rows(X)
@@ -105,11 +119,20 @@ class BoundaryDisplay(Display):
         ).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
-        """Draw on ``ax``, or in a new figure."""
+        """Draw the display again.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        BoundaryDisplay
+            The display itself.
+        """
         ax = self._start(ax)
-        colours = (
-            [NORMAL, ALARM] if self.is_detector else [f"C{i}" for i in range(len(self.groups))]
-        )
+        colours = _colours(list(self.groups), self.is_detector)
         for response, colour in zip(self.responses, colours, strict=False):
             if response.max() > 0:
                 ax.contourf(
@@ -154,6 +177,11 @@ class TuningDisplay(Display):
             Fitted with ``sigma="auto"``; alone, or inside a pipeline or a monitor.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        TuningDisplay
+            It holds the figure and what was drawn.
         """
         check_is_fitted(estimator)
         sphere = _unwrap(estimator)[1]
@@ -162,16 +190,27 @@ class TuningDisplay(Display):
         return cls(tuning_results=sphere.tuning_results_, sigma=sphere.sigma_).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
-        """Draw on ``ax``, or in a new figure."""
+        """Draw the display again.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        TuningDisplay
+            The display itself.
+        """
         ax, results = self._start(ax), self.tuning_results
         order, goal = np.argsort(results["sigma"]), results["goal"][0]
         sigmas, shares = results["sigma"][order], results["support_fraction"][order]
-        ax.semilogx(sigmas, shares, "o-", color=NORMAL, markersize=4, label="trial", gid="legend")
+        ax.semilogx(sigmas, shares, "o-", color=NEUTRAL, markersize=4, label="trial", gid="legend")
         ax.axhline(
             goal, color=INK, linestyle="--", linewidth=1, label=f"goal, {goal:.1%}", gid="legend"
         )
         ax.axvline(
-            self.sigma, color=ALARM, linewidth=1, label=f"chosen, {self.sigma:.3g}", gid="legend"
+            self.sigma, color=INK, linewidth=1, label=f"chosen, {self.sigma:.3g}", gid="legend"
         )
         ax.set_xticks(np.geomspace(sigmas[0], sigmas[-1], 5))
         ax.xaxis.set_major_formatter(FormatStrFormatter("%.3g"))
@@ -180,6 +219,15 @@ class TuningDisplay(Display):
         ax.set(xlabel="sigma", ylabel="support vectors among the targets")
         self._legend()
         return self
+
+
+def _colours(names: list[str], is_detector: bool) -> list[str]:
+    """Blue is normal and red is abnormal, so other classes get neither."""
+    if is_detector:
+        return [NORMAL, ALARM]
+    if names in (["-1", "1"], ["-1.0", "1.0"]):
+        return [ALARM, NORMAL]
+    return [CLASS_COLOURS[i % len(CLASS_COLOURS)] for i in range(len(names))]
 
 
 def _unwrap(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:

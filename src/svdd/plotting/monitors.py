@@ -58,6 +58,11 @@ class ControlChartDisplay(Display):
             Separates a monitor's runs.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        ControlChartDisplay
+            It holds the figure and what was drawn.
         """
         rows, detector = as_rows(as_table(X)), pipelines.last_step(estimator)
         events = []
@@ -71,7 +76,18 @@ class ControlChartDisplay(Display):
         return cls(abnormality=-scores, threshold=threshold, events=events, **axis).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
-        """Draw on ``ax``, or in a new figure."""
+        """Draw the display again.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        ControlChartDisplay
+            The display itself.
+        """
         ax, index, alarms = self._start(ax), self.index, self.abnormality > self.threshold
         drawn = outline(self.abnormality)
         ax.plot(index[drawn], self.abnormality[drawn], color=NORMAL, linewidth=0.8)
@@ -158,6 +174,11 @@ class ContributionDisplay(Display):
             How many columns to show.
         ax : matplotlib Axes, optional
             Where to draw; by default, in a new figure.
+
+        Returns
+        -------
+        ContributionDisplay
+            It holds the figure and what was drawn.
         """
         options = {} if groups is None else {"groups": groups}
         shares = blame_shares(np.asarray(estimator.feature_contributions(X, **options)))
@@ -170,7 +191,20 @@ class ContributionDisplay(Display):
         )
 
     def plot(self, ax: Axes | None = None, *, top: int = 10) -> Self:
-        """Draw the ``top`` columns on ``ax``, or in a new figure."""
+        """Draw the display again.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; by default, in a new figure.
+        top : int, optional
+            How many columns to draw.
+
+        Returns
+        -------
+        ContributionDisplay
+            The display itself.
+        """
         ax, shown = self._start(ax), np.argsort(-self.contributions, kind="stable")[:top][::-1]
         ax.barh(range(len(shown)), self.contributions[shown], color=NORMAL)
         ax.set_yticks(range(len(shown)), [self.feature_names[i] for i in shown], **PLAIN)

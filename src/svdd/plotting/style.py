@@ -10,7 +10,9 @@ from matplotlib.figure import Figure, SubFigure
 from svdd.inputs.containers import as_rows
 from svdd.runtime.arrays import Data
 
-NORMAL, ALARM, INK = "tab:blue", "tab:red", "0.15"
+NORMAL, ALARM, INK, NEUTRAL = "tab:blue", "tab:red", "0.15", "0.5"
+CLASS_COLOURS = ["tab:green", "tab:purple", "tab:olive", "tab:cyan", "tab:brown", "tab:pink"]
+CLASS_COLOURS += ["gold", "tab:gray", "darkgreen", "indigo"]
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that the user supplied
 
 

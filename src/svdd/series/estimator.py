@@ -70,6 +70,14 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     n_features_in_, feature_names_in_
         As in `SVDDMonitor`.
 
+    References
+    ----------
+    W. Ku, R. Storer and C. Georgakis, "Disturbance Detection and Isolation by Dynamic Principal
+    Component Analysis", Chemometrics and Intelligent Laboratory Systems 30, 1995, for lagged
+    columns.
+
+    S. Roberts, "Control Chart Tests Based on Geometric Moving Averages", Technometrics 1, 1959.
+
     Examples
     --------
     >>> import numpy as np
@@ -109,7 +117,19 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     def stream(self, *, raise_after: int = 5, clear_after: int = 10) -> Stream:
         """Return an object that holds the past of one run, and scores its rows as they come.
 
-        Row by row, its ``push`` gives what the batch methods give. `events` has the same arguments.
+        Row by row, its ``push`` gives what the batch methods give.
+
+        Parameters
+        ----------
+        raise_after : int, optional
+            As in `events`.
+        clear_after : int, optional
+            As in `events`.
+
+        Returns
+        -------
+        Stream
+            It has seen no rows yet.
         """
         tracker = self._tracker(raise_after, clear_after)
         return Stream(self, self._recorded().names, tracker)

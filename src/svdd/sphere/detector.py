@@ -58,20 +58,67 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
 
         It is the negative of `squared_distance`. With ``novelty=True`` it is the logarithm of the
         kernel sum, which keeps far rows in order.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The scores.
         """
         return self._map_rows(self.model_.scores, X)
 
     def decision_function(self, X: Data) -> Results:
-        """Return `score_samples` less ``offset_``, which is negative outside the sphere."""
+        """Return `score_samples` less ``offset_``, which is negative outside the sphere.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The decision values.
+        """
         return self._map_rows(self.model_.decisions, X)
 
     def predict(self, X: Data) -> Results:
-        """Return +1 for rows inside or on the sphere, and -1 for the rest."""
+        """Return +1 for rows inside or on the sphere, and -1 for the rest.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self._map_rows(self.model_.labels, X)
 
     @available_if(_judges_training_rows)
     def fit_predict(self, X: Data, y: Column = None, **fit_params: Column) -> Results:
-        """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows."""
+        """Fit on ``X`` and its labels ``y``, and return `predict` for the same rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,), optional
+            ``outlier_label`` marks the outliers.
+        **fit_params : dict
+            Passed to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self.fit(X, y, **fit_params).predict(X)
 
     def score(self, X: Data, y: Column = None, sample_weight: Column = None) -> float:

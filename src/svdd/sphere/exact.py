@@ -201,9 +201,22 @@ class SVDD(Windowed, SphereDetector):
     def partial_fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
         """Add these rows to the window, and fit on the last ``window`` rows. Needs ``window``.
 
-        The arguments are as in `fit`. ``support_`` then counts from the window's first row. Tuning
-        starts from the last sigma, and the solver from the last solution. If it raises or is
-        interrupted, nothing has changed.
+        ``support_`` then counts from the window's first row. Tuning starts from the last sigma, and
+        the solver from the last solution. If it raises or is interrupted, nothing has changed.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,), optional
+            ``outlier_label`` marks the outliers.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        SVDD
+            The fitted estimator.
         """
         parameters = self._parameters()
         with self._fitting() as settings:

@@ -25,18 +25,18 @@ class OneClassSVM(OutlierMixin, PlaneMachine):
         "scale" is ``1 / (n_features * X.var())``, and "auto" is ``1 / n_features``.
     coef0 : float, default=0.0
         The constant in the polynomial and sigmoid kernels.
-    shrinking : bool, default=True
-        Has no effect, since shrinking never changes the result.
     tol : float, default=1e-3
         The KKT gap at which to stop, in units of the decision function.
+    nu : float, default=0.5
+        In (0, 1]: about the share of training rows that are rejected, and that are support vectors.
+    shrinking : bool, default=True
+        Has no effect, since shrinking never changes the result.
     cache_size : float, default=200
         The most megabytes to spend on kernel values that are kept.
     verbose : bool, default=False
         Show a progress bar.
     max_iter : int, default=-1
         The most steps in one solve. With -1, it runs until it converges or stalls.
-    nu : float, default=0.5
-        In (0, 1]: about the share of training rows that are rejected, and that are support vectors.
 
     Attributes
     ----------
@@ -83,7 +83,22 @@ class OneClassSVM(OutlierMixin, PlaneMachine):
         self.max_iter = max_iter
 
     def fit(self, X: Data, y: Column = None, sample_weight: Column = None) -> Self:
-        """Find the plane. ``y`` is ignored, and ``sample_weight`` multiplies each row's bound."""
+        """Find the plane.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : object, optional
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies each row's bound.
+
+        Returns
+        -------
+        OneClassSVM
+            The fitted estimator.
+        """
         check_number("nu", self.nu, 0, 1, "(]")
         with self._fitting() as settings:
             rows = self._read_training_rows(X)
@@ -97,13 +112,46 @@ class OneClassSVM(OutlierMixin, PlaneMachine):
         return self
 
     def decision_function(self, X: Data) -> Results:
-        """Return each row's signed distance from the plane: negative for an outlier."""
+        """Return each row's signed distance from the plane: negative for an outlier.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The decision values.
+        """
         return self._map_rows(self.model_.decisions, X)
 
     def score_samples(self, X: Data) -> Results:
-        """Return `decision_function` plus ``offset_``."""
+        """Return `decision_function` plus ``offset_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The kernel sums.
+        """
         return self._map_rows(self.model_.scores, X)
 
     def predict(self, X: Data) -> Results:
-        """Return +1 for the rows beyond the plane, and -1 for the outliers."""
+        """Return +1 for the rows beyond the plane, and -1 for the outliers.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self._map_rows(self.model_.labels, X)

@@ -42,18 +42,18 @@ class SVC(PairwiseClassifier):
         The constant in the polynomial and sigmoid kernels.
     shrinking : bool, default=True
         Has no effect, since shrinking never changes the result.
+    probability : bool, default=False
+        Offer `predict_proba` and `predict_log_proba`. The fit takes five more solves.
     tol : float, default=1e-3
         The KKT gap at which to stop, in units of the decision function.
     cache_size : float, default=200
         The most megabytes to spend on kernel values that are kept.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's ``C``. "balanced" goes by the number of rows in each class.
     verbose : bool, default=False
         Show a progress bar.
     max_iter : int, default=-1
         The most steps in one solve. With -1, it runs until it converges or stalls.
-    probability : bool, default=False
-        Offer `predict_proba` and `predict_log_proba`. The fit takes five more solves.
-    class_weight : dict or "balanced", optional
-        Multiplies each class's ``C``. "balanced" goes by the number of rows in each class.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         Whether `decision_function` has a column for each class or for each pair of classes.
     break_ties : bool, default=False
@@ -122,19 +122,52 @@ class SVC(PairwiseClassifier):
         self.random_state = random_state
 
     def predict(self, X: Data) -> Results:
-        """Return the class that wins the most pairs, for each row."""
+        """Return the class that wins the most pairs, for each row.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
         return super().predict(X)
 
     @available_if(_has_probability)
     def predict_proba(self, X: Data) -> Results:
-        """Return each class's probability. Near a boundary, the largest may not be `predict`'s."""
+        """Return each class's probability. Near a boundary, the largest may not be `predict`'s.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
         return self._map_rows(self._calibrated.probabilities, X, self._calibrated.sigmoids.size)
 
     @available_if(_has_probability)
     def predict_log_proba(self, X: Data) -> Results:
-        """Return the logarithms of `predict_proba`."""
+        """Return the logarithms of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
         return self._map_rows(self._calibrated.log_probabilities, X, self._calibrated.sigmoids.size)
 
     @property
