@@ -7,6 +7,7 @@ theme:
 nav:
   - Which estimator: index.md
   - Using SVDD: svdd.md
+  - Classifying: classifier.md
   - Monitoring: monitoring.md
   - Time series: series.md
   - Large data: large-data.md

@@ -9,8 +9,8 @@ from sklearn.datasets import make_moons
 from svdd import SVDD
 from svdd.plotting import BoundaryDisplay
 
-normal, unseen = (make_moons(n, noise=0.09, random_state=n)[0] for n in (300, 5000))
-faults = np.random.default_rng(0).normal([1.0, 0.55], 0.06, size=(6, 2))
+normal, unseen = (make_moons(n, noise=0.09, random_state=n)[0] for n in (400, 5000))
+faults = np.random.default_rng(0).normal([0.95, -0.1], 0.04, size=(4, 2))
 X, y = np.r_[normal, faults], np.repeat([1, -1], [len(normal), len(faults)])
 
 model = SVDD(novelty=True).fit(X, y)

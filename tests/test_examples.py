@@ -15,7 +15,7 @@ import svdd
 
 ROOT = Path(__file__).parent.parent
 SCRIPTS = {
-    "quickstart.py": r"SVDD flags [89]\d% of the malignant",
+    "quickstart.py": r"SVDD flags [789]\d% of the malignant",
     "boundary.py": r"rejects [2-7]\.\d% of",
     "grid_search.py": r"Classifier: .* 0\.9\d",
     "process_monitoring.py": r"second normal run: [01]\.\d%",

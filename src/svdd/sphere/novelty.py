@@ -1,29 +1,34 @@
 """A boundary that rejects a chosen share of unseen rows.
 
 A training row is inside a narrow sphere thanks to its own term in the kernel sum, which an unseen
-row lacks. So the boundary is a quantile of the *leave-one-out* sums. With m the targets' mass, a
-row of coefficient b and kernel sum s has about
+row lacks. So the boundary is a quantile of the *leave-one-out* sums, which need no refit.
 
-    (s - b) / (1 - b / m),
+Take out a row of coefficient b and kernel sum s. Its nearest target, at a kernel value k, takes up
+about b k, and so gives back b k**2. The rest of b is *lost*, and is spread over all the targets,
+whose mass is m. The row's sum is then
 
-since the other targets would take up its coefficient. No refit is needed.
+    (s - lost) / (1 - lost / m).
 """
 
 import math
 
 import numpy as np
 
-from svdd.inputs.sampling import cut, near_cut
-from svdd.kernels import Basis
+from svdd.inputs.sampling import cut, evenly, near_cut, weighted_quantile
+from svdd.kernels import Basis, Gram
 from svdd.kernels.logarithms import Mixture
+from svdd.kernels.tiles import SECONDS_PER_VALUE
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.runtime.threads import in_parts
 from svdd.sphere.fitting import ROUNDING, SolvedSphere
 from svdd.sphere.model import FAINT
-from svdd.sphere.radius import CROWDED, Boundary
+from svdd.sphere.radius import CROWDED, RIPPLE_MARGIN, Boundary, clear_of_ripples
 
 # A row is left out with all its copies, since repeats are often an accident of sampling. But the
 # weight beyond this quantile belongs to states that recur, such as an idle machine's.
 RECURRING = 0.95
+# Neighbours are sought for the lowest sums alone, this many times the share, among so many targets.
+LOWEST, MAX_NEIGHBOURS, NEIGHBOURS_ROWS = 3, 4096, 256
 TIE = 1e-11  # in the logarithm; keeps the first row inside there, however its sum rounds
 
 
@@ -35,16 +40,20 @@ def rejecting_unseen(share: float, X: Matrix, index: Indices, sphere: SolvedSphe
     recurs = weights > fresh  # these stand twice: once left out, and once not
     rows, weights = np.r_[targets, targets[recurs]], np.r_[fresh, (weights - fresh)[recurs]]
     # A lone row cannot be left out.
-    lost = np.r_[np.where(b[targets] < mass, b[targets], 0.0), np.zeros(recurs.sum())]
+    own = np.r_[np.where(b[targets] < mass, b[targets], 0.0), np.zeros(recurs.sum())]
+    heights, lost = sphere.heights[rows] + 1, own.copy()
+    limit = weighted_quantile(heights - own, weights, min(LOWEST * share + 0.01, 1.0))
+    low = np.flatnonzero((heights - own <= limit) & (own > 0))
+    lost[low] *= 1 - _nearest_values(sphere.rows.gram, rows[low], targets) ** 2
     kept = 1 - lost / mass
 
-    sums = (sphere.heights[rows] + 1 - lost) / kept
+    sums = (heights - lost) / kept
     errors = (sphere.solution.errors[rows] + ROUNDING * np.abs(b).sum()) / kept
     logs = _log(sums)
 
     def refine(chosen: Mask) -> None:
         exact = sphere.exact_heights(rows[chosen]) + 1 - lost[chosen]
-        is_faint, found = (np.abs(exact) < FAINT) & (lost == b[rows])[chosen], _log(exact)
+        is_faint, found = (np.abs(exact) < FAINT) & (own == b[rows])[chosen], _log(exact)
         if is_faint.any():
             found[is_faint] = _faint_logs(X, index, sphere, rows[chosen][is_faint])
         logs[chosen] = found - np.log(kept[chosen])
@@ -56,7 +65,26 @@ def rejecting_unseen(share: float, X: Matrix, index: Indices, sphere: SolvedSphe
     outside, inside = logs[list(cut(widened, logs, weights))]
     inside = inside if np.isfinite(inside) else math.log1p(max(sphere.threshold, FAINT - 1))
     log_level = float(min((outside + inside) / 2 if outside > -np.inf else inside, inside - TIE))
-    return Boundary(math.expm1(log_level), log_level)
+    return _clear_of_ripples(sphere, log_level)
+
+
+def _clear_of_ripples(sphere: SolvedSphere, log_level: float) -> Boundary:
+    """With few columns and many rows, the level can be all but the solver's own."""
+    threshold, room = math.expm1(log_level), min(sphere.rows.gram.kernel.headroom(sphere.threshold))
+    if abs(sphere.threshold - threshold) < RIPPLE_MARGIN * room:
+        threshold = min(threshold, clear_of_ripples(sphere).threshold)
+        log_level = min(log_level, math.log1p(threshold))
+    return Boundary(threshold, log_level)
+
+
+def _nearest_values(gram: Gram, rows: Indices, targets: Indices) -> Floats:
+    """Each row's largest kernel value with another target."""
+    others = evenly(targets, MAX_NEIGHBOURS)
+
+    def largest(some: slice) -> Floats:
+        return gram.block(rows[some], others).max(1, initial=-1, where=rows[some, None] != others)
+
+    return 1 + in_parts(largest, len(rows), len(others) * SECONDS_PER_VALUE, NEIGHBOURS_ROWS)
 
 
 def _log(values: Floats) -> Floats:
