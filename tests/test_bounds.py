@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from support import coefficients, gaussian, kkt_gap, normal, two_classes
 
 from svdd import SVDD, SMOClassifier
@@ -33,9 +34,10 @@ def sums(X, Z, b, sigma):
 @pytest.fixture
 def early(monkeypatch):
     """Make thousands of rows take the path of millions."""
-    monkeypatch.setattr("svdd.qp.screening.MIN_SURROGATE_COLUMNS", 600)
+    monkeypatch.setattr("svdd.qp.screening.MIN_SURROGATE_COST", 600)
     monkeypatch.setattr("svdd.qp.screening.MIN_GUESSED_COLUMNS", 600)
-    monkeypatch.setattr("svdd.qp.screening.SURROGATE_COST", 0)
+    monkeypatch.setattr("svdd.qp.screening.LANDMARK_COST", -1e6)
+    monkeypatch.setattr("svdd.qp.screening.MIN_ROWS", 0)
     monkeypatch.setattr("svdd.kernels.jensen.SECONDS_TO_BUILD", 0)
     monkeypatch.setattr("svdd.sphere.training.MAX_PAIRED_VECTORS", 100)
 
@@ -97,6 +99,20 @@ def test_bounds_move_no_radius(options, monkeypatch):
     monkeypatch.setattr("svdd.kernels.gram.MIN_ROUGH_ROWS", 10**9)
     assert_allclose(model.fit(X).decision_function(X), screened, atol=1e-7)
     assert_allclose(model.frac_error_, errors)
+
+
+@pytest.mark.usefixtures("early")
+@pytest.mark.parametrize(
+    ("kernel", "sigma", "n_features"),
+    [("laplacian", 3.0, 2), ("laplacian", 30.0, 3), ("rbf", 100.0, 5), ("rbf", 20.0, 130)],
+)
+def test_kernels_without_float32_and_cached_ones_are_screened_exactly(kernel, sigma, n_features):
+    X = normal(8000, n_features) * np.geomspace(3, 0.01, n_features)
+    model = SVDD(0.15, sigma=sigma, kernel=kernel).fit(X)
+    powers = (cdist(X, model.support_vectors_) / sigma) ** (1 + (kernel == "rbf"))
+    heights, b = np.expm1(-powers) @ model.dual_coef_[0], coefficients(model, 8000)
+    assert kkt_gap(b, heights, 0, 1 / 1200) <= 1e-6 * (1 - model.model_.level)
+    assert_allclose(model.squared_distance(X), b @ heights - 2 * heights, atol=1e-12)
 
 
 def test_the_radius_of_a_large_fit_waits_and_changes_no_decision():

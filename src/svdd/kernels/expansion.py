@@ -12,6 +12,7 @@ from svdd.kernels.basis import MIN_ROUGH_BATCH, Basis
 from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row, trial_rows, typical_row
+from svdd.kernels.tiles import SECONDS_PER_VALUE
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
 from svdd.runtime.threads import in_parts, take_rows
 
@@ -69,10 +70,15 @@ class Expansion:
         if margin is not None or (floor := self._floor_for(X, level)) is None:
             return self._rough_sums(X, level, margin)
         rows = np.arange(X.shape[0])
-        sums = in_parts(lambda some: floor(X, rows[some]), len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
-        if len(left := np.flatnonzero(sums <= level)):
-            sums[left] = self._rough_sums(take_rows(X, left), level, None)
-        return sums
+
+        def beside(some: slice) -> Floats:
+            sums = floor(X, rows[some])
+            if len(left := np.flatnonzero(sums <= level)):
+                sums[left] = self._rough_sums(take_rows(X, left + some.start), level, 0.0)
+            return sums
+
+        seconds = SECONDS_PER_FLOOR + len(self.weights) * SECONDS_PER_VALUE
+        return in_parts(beside, len(rows), seconds, FLOOR_ROWS)
 
     def _floor_for(self, X: Matrix, level: float) -> Floor | None:
         """A lower bound on the sums, if it pays. The first large batch shapes it for all."""

@@ -83,6 +83,13 @@ class Gram:
             return replace(self, backend=cache, index=np.arange(len(self)))
         return self
 
+    @property
+    def uncached(self) -> "Gram":
+        """The same matrix without its cache, which only one thread may use."""
+        if not isinstance(self.backend, CachedBackend):
+            return self
+        return replace(self, backend=self.backend.source, index=self.backend.index[self.index])
+
     def expect_reuse(self) -> None:
         """Tell the cache, if there is one, that the same rows will be needed many times."""
         if isinstance(self.backend, CachedBackend):
@@ -128,9 +135,10 @@ class Gram:
 
         It pays where it shows that ``linear`` plus the product is above ``level``.
         """
-        backend, X, trial = self.backend, self.X, rows[trial_rows(len(rows))]
-        index = backend.index[self.index] if isinstance(backend, CachedBackend) else self.index
-        source = backend.source if isinstance(backend, CachedBackend) else backend
+        if self.rough is None:
+            return None
+        plain, X, trial = self.uncached, self.X, rows[trial_rows(len(rows))]
+        source, index = plain.backend, plain.index
         assert isinstance(source, ProfileBackend)
         if not could_pay(weights, X.shape[1], len(rows), source.seconds_per_value):
             return None

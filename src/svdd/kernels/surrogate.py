@@ -1,4 +1,4 @@
-"""A Gaussian kernel sum from a few landmarks, with a bound on its error.
+"""A radial kernel's sum from a few landmarks, with a bound on its error.
 
 Let c be the sum's point in feature space, and r what is left of c after projecting it on the span
 of the landmarks. Then r is at right angles to the span, so by Cauchy-Schwarz
@@ -32,7 +32,7 @@ LANDMARKS, MAX_LANDMARKS = 3, 1200  # the first, times the root of the number of
 FIRST_SHARE = 0.4  # of the landmarks, which are spent on a row's power
 POWER_ROWS = 512
 CANDIDATES = 1.5  # for each landmark
-GROUP = 4  # vectors in a group, for each landmark
+GROUP = 2  # the fewest vectors in a group, for each landmark
 # Generous bounds on rounding: in a kernel value, and relative to what a projection leaves.
 ROUNDING, MARGIN = 1e-13, 1.05
 LEAST_SQUARED_POWER = 1e-6
@@ -53,10 +53,15 @@ def energy(gram: Gram, weights: Floats) -> float:
 class Surrogate:
     """Stands in for ``gram.product(rows, columns, weights)``; best for rows like the ``focus``."""
 
-    def __init__(self, gram: Gram, columns: Indices, weights: Floats, focus: Indices) -> None:
-        self.gram, self.columns, self.mass = gram, columns, weights.sum()
-        count = min(int(LANDMARKS * math.sqrt(len(columns))), MAX_LANDMARKS)
-        self.n_first = int(FIRST_SHARE * count)
+    def __init__(
+        self, gram: Gram, columns: Indices, weights: Floats, focus: Indices, n_rows: int = 0
+    ) -> None:
+        gram = gram.uncached
+        self.gram, self.columns, self.weights, self.mass = gram, columns, weights, weights.sum()
+        # More landmarks pay where there are many rows to settle.
+        root = math.sqrt(len(columns))
+        count = min(int(LANDMARKS * max(root, math.sqrt(n_rows / 2))), MAX_LANDMARKS, len(columns))
+        self.n_first = int(FIRST_SHARE * min(LANDMARKS * root, count)) + 1
         focus = evenly(focus, self.n_first)
         candidates = np.concatenate([focus, evenly(columns, int(CANDIDATES * count) - len(focus))])
         # Each pivot is the candidate that is farthest from the span so far, times its priority.
@@ -71,8 +76,8 @@ class Surrogate:
         order = order[: min(rank, count)] - 1
         self.landmarks = candidates[order]
         self.factor = np.tril(factor[: len(order), : len(order)]) / priorities[order, None]
-        step = -(-len(columns) // (GROUP * len(order)))
-        self.groups = [(columns[first::step], weights[first::step]) for first in range(step)]
+        # Fewer groups bound |r| more closely, and cost more. It may be set until that is used.
+        self.n_groups = -(-len(columns) // (GROUP * len(order)))
 
     def values(self, rows: Indices) -> Floats:
         sums = self.gram.product(rows, self.landmarks, self.coefficients)
@@ -85,7 +90,7 @@ class Surrogate:
     def likely_errors(self, rows: Indices) -> Floats:
         """A cheap guess at `errors`, as if what is left of the vectors were at right angles."""
         left = np.mean(self.powers(evenly(self.columns[1:], N_PROBED_ROWS), len(self.factor)) ** 2)
-        return self.powers(rows) * sum(math.sqrt(left * np.sum(w**2)) for _, w in self.groups)
+        return self.powers(rows) * math.sqrt(left * self.n_groups * np.sum(self.weights**2))
 
     def powers(self, rows: Indices, n_landmarks: int = 0) -> Floats:
         """The distances from the span of the first landmarks, which are at least those from all."""
@@ -126,6 +131,9 @@ class Surrogate:
 
     def _for_each_group(self, function: Callable[[Indices, Floats], Floats]) -> Floats:
         def results(some: slice) -> Floats:
-            return np.array([function(*group) for group in self.groups[some]])
+            groups = (slice(first, None, self.n_groups) for first in range(self.n_groups)[some])
+            return np.array(
+                [function(self.columns[group], self.weights[group]) for group in groups]
+            )
 
-        return in_parts(results, len(self.groups), SECONDS_PER_GROUP, 1)
+        return in_parts(results, self.n_groups, SECONDS_PER_GROUP, 1)

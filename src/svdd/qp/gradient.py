@@ -97,11 +97,11 @@ class LazyGradient:
                 change[np.searchsorted(self.near, rows)] += step
             places, weights = _nonzero(change)
             self._add(group.rows, self.near[places], weights)
-        is_final = not self.is_rough and self.problem.gram.rough is not None
+        is_screened = can_screen(self.problem)
+        is_final = not self.is_rough and (is_screened or self.problem.gram.rough is not None)
         if len(self.near) < len(self.b):
             # Far rows are proven against exact values, before the search can end.
-            is_proof = is_final and can_screen(self.problem)
-            self._admit(self._sharpen() if is_proof else self._ends(self.near))
+            self._admit(self._sharpen() if is_final and is_screened else self._ends(self.near))
         if is_final:
             self._sharpen()
         self.shrunk, self.active, self.conclusive = [], self.near, not self.is_rough
@@ -131,7 +131,7 @@ class LazyGradient:
             rows = doubt = self.screen.run(chosen, self.near, ends)
         else:
             rows = doubt = np.flatnonzero(self.is_far)
-        if self.screen is not None:  # a surrogate's bound may be the closer one
+        if self.screen is not None and problem.gram.rough:  # its bound may be the closer one
             doubt = doubt[self.errors[doubt] >= problem.gram.rough_errors(doubt)]
         sums, self.errors[doubt] = problem.gram.estimate(doubt, *_nonzero(b))
         self.values[doubt], self.is_far[rows] = sums + problem.linear[doubt], False

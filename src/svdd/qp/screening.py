@@ -4,10 +4,13 @@ Each *stage* narrows the bounds of the rows that are still in doubt, at a higher
 last: Jensen's floor, a surrogate on landmarks, and the same with each row's own power.
 """
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from svdd.inputs.sampling import evenly
+from svdd.kernels import Gram
 from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
 from svdd.kernels.origins import trial_rows
 from svdd.kernels.surrogate import Surrogate
@@ -18,10 +21,11 @@ from svdd.runtime.threads import in_parts
 Ends: TypeAlias = tuple[float, float]  # of the gradients that can fall and that can rise
 
 EVERY = slice(None)
-MIN_SURROGATE_COLUMNS = 6000  # with fewer support vectors, finding landmarks costs what they save
+MIN_ROWS, FLOAT64_COST = 20_000, 3  # where there is no float32
+MIN_SURROGATE_COST = 6000  # for cheaper sums, finding landmarks costs what they save
 MIN_GUESSED_COLUMNS = 25_000
 N_TRIAL_ROWS = 128
-SURROGATE_COST = 20  # for each landmark, in rows whose sums are taken in float32
+LANDMARK_COST = 4  # the kernel values that a landmark takes, for each support vector
 
 
 class Estimates(NamedTuple):
@@ -32,8 +36,15 @@ class Estimates(NamedTuple):
 
 
 def can_screen(problem: Problem) -> bool:
-    """Whether it is a sphere's problem with a Gaussian kernel, and large enough for float32."""
-    return problem.total > 0 and problem.gram.rough is not None
+    """Whether it is a large sphere's problem, in a feature space where rows have length 1."""
+    kernel = problem.gram.kernel
+    is_large = problem.gram.rough is not None or len(problem) >= MIN_ROWS
+    return problem.total > 0 and kernel.radial and not kernel.precomputed and is_large
+
+
+def _cost(gram: Gram, columns: Indices) -> int:
+    """Of one row's sum, in float32 values."""
+    return len(columns) * (FLOAT64_COST if gram.rough is None else 1)
 
 
 def in_doubt(
@@ -57,14 +68,25 @@ class Screen:
     def run(self, chosen: Mask, focus: Indices, ends: Ends) -> Indices:
         """Bound the ``chosen`` rows, and return those that are left in doubt."""
         rows = self._left_by_floor(chosen, ends)
-        if len(self.support) < MIN_SURROGATE_COLUMNS or len(rows) < len(self.support) / 2:
+        gram, support = self.problem.gram, self.support
+        cost = _cost(gram, support)
+        if cost < MIN_SURROGATE_COST or len(rows) < len(support) / 2:
             return rows
-        gram, trial = self.problem.gram, rows[trial_rows(len(rows))]
-        surrogate = Surrogate(gram, self.support, self.weights, focus)
-        values = gram.estimate(trial, self.support, self.weights)[0] + self.problem.linear[trial]
-        likely = Estimates(values, surrogate.likely_errors(trial))
-        settled = np.mean(~in_doubt(self.problem, self.b, trial, likely, ends))
-        if settled * len(rows) < SURROGATE_COST * len(surrogate.landmarks):
+        surrogate, trial = (
+            Surrogate(gram, support, self.weights, focus, len(rows)),
+            evenly(rows, N_TRIAL_ROWS),
+        )
+        values = gram.estimate(trial, support, self.weights)[0] + self.problem.linear[trial]
+        errors, most = surrogate.likely_errors(trial), surrogate.n_groups
+
+        def saving(n_groups: int) -> float:
+            likely = Estimates(values, errors * math.sqrt(n_groups / most))
+            settled = len(rows) * np.mean(~in_doubt(self.problem, self.b, trial, likely, ends))
+            each_vector = LANDMARK_COST * len(surrogate.landmarks) + len(support) / n_groups / 2
+            return float(settled * cost - FLOAT64_COST * len(support) * each_vector)
+
+        surrogate.n_groups = max((most >> k for k in range(most.bit_length())), key=saving)
+        if saving(surrogate.n_groups) < 0:
             return rows
         self.surrogate = surrogate
         return self.left_by_surrogate(rows, Estimates(*np.zeros((2, len(rows)))), ends)
@@ -109,7 +131,7 @@ class Screen:
 def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) -> Floats | None:
     """The gradient from landmarks, without a bound, if that is faster than float32 and as close."""
     gram = problem.gram
-    if not can_screen(problem) or min(len(support), 5 * len(rows)) < MIN_GUESSED_COLUMNS:
+    if gram.rough is None or not can_screen(problem) or len(support) < MIN_GUESSED_COLUMNS:
         return None
     surrogate, trial = Surrogate(gram, support, weights, rows), rows[trial_rows(len(rows))]
     if np.median(surrogate.likely_errors(trial)) > np.median(gram.rough_errors(trial)):
@@ -131,7 +153,7 @@ def ranking(problem: Problem, columns: Indices, weights: Floats, offset: float) 
             return rows[some][floors <= offset]
 
         rows = in_parts(left_by_floor, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
-    if len(columns) > MIN_SURROGATE_COLUMNS / 3 and len(rows) > N_TRIAL_ROWS:
+    if _cost(gram, columns) > MIN_SURROGATE_COST / 3 and len(rows) > N_TRIAL_ROWS:
         values[rows] = Surrogate(gram, columns, weights, rows).values(rows) + linear[rows]
         gaps = np.abs(values[rows] - offset)
         trial = rows[np.argpartition(gaps, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]

@@ -42,7 +42,8 @@ class SVDD(Windowed, SphereDetector):
     frac_sv : float, default=0.05
         The share of targets that tuning aims to put on the boundary.
     C : float or (float, float), optional
-        The textbook bounds on the coefficients, times each row's weight. Replaces ``frac_error``.
+        The textbook bounds on the coefficients, times each row's weight. Replaces ``frac_error``,
+        except as the rate of ``novelty``.
     contamination : float, optional
         Moves the radius so that this share of the training targets lies outside, whatever
         ``frac_error`` is. Use it to flag outliers in the training rows themselves. With

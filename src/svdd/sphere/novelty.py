@@ -44,7 +44,7 @@ def rejecting_unseen(share: float, X: Matrix, index: Indices, sphere: SolvedSphe
     heights, lost = sphere.heights[rows] + 1, own.copy()
     limit = weighted_quantile(heights - own, weights, min(LOWEST * share + 0.01, 1.0))
     low = np.flatnonzero((heights - own <= limit) & (own > 0))
-    lost[low] *= 1 - _nearest_values(sphere.rows.gram, rows[low], targets) ** 2
+    lost[low] *= 1 - _nearest_values(sphere.rows.gram.uncached, rows[low], targets) ** 2
     kept = 1 - lost / mass
 
     sums = (heights - lost) / kept
