@@ -54,7 +54,9 @@ def novelty(source):
     X, y = load_digits(return_X_y=True)
     train, test = np.split(np.random.default_rng(0).permutation(len(y)), [900])
     known, eights = X[train][y[train] != 8], X[test][y[test] == 8]
-    _print_means("Digits, trained without 8s", [_detectors(known, X[test][y[test] != 8], eights)])
+    row = table("Digits, trained without the 8s", "Result")
+    for name, value in _detectors(known, X[test][y[test] != 8], eights).items():
+        row(name, value)
     if source.folder is not None:
         splits = [list(source.novelty(name)) for name in NOVELTY_SETS]
         _print_means("Novelty", [_detectors(*split) for split in splits])

@@ -22,6 +22,7 @@ KINDS = {
     "clusters": lambda rng, shape: rng.normal(size=shape) + 4 * rng.integers(3, size=(shape[0], 1)),
     "a grid": lambda rng, shape: rng.normal(0, 8, shape).round() / 8,
     "far off": lambda rng, shape: rng.normal(1e6, 1, shape),
+    "at the last digits": lambda rng, shape: rng.normal(1e14, 1, shape),
     "with codes": lambda rng, shape: rng.normal(size=shape) + 1e30 * (rng.random(shape) < 1e-3),
 }
 

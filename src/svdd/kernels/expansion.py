@@ -65,7 +65,7 @@ class Expansion:
 
         With a ``margin``, they are exact that close to it, and the same in any batch.
         """
-        if not self.weights.any():
+        if (X.shape[0] == 1 and margin is None) or not self.weights.any():
             return self.sums(X)
         if margin is not None or (floor := self._floor_for(X, level)) is None:
             return self._rough_sums(X, level, margin)

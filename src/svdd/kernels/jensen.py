@@ -44,8 +44,10 @@ class Floor:
         terms, weights = _lower_terms(dense(Z), b, gamma, dense(typical))
         profile = Profile(True, GAUSSIAN, gamma, shift=0.0)
         backend = DenseBackend(profile, read_only(terms), typical_row(terms)).in_float32()
-        self.rough, self.total = Rough(backend, backend.n_roundings), b.sum()
-        self.mass = np.abs(weights).sum()
+        self.rough, self.mass = Rough(backend, backend.n_roundings), np.abs(weights).sum()
+        # The cells' means are rounded to the columns' offsets, and a kernel's slope is below 1.
+        rounding = np.spacing(np.abs(backend.origin).sum()) * math.sqrt(gamma)
+        self.total = b.sum() + 2 * rounding * self.mass
         self.pack = backend.pack(np.arange(len(terms)), weights / self.mass)
 
     def __call__(self, X: Matrix, rows: Indices) -> Floats:

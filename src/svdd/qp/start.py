@@ -22,7 +22,8 @@ SAMPLE_LOOSENESS = 100  # of the first sample's tolerance; the next ones' grows 
 MANY_FREE = 0.3  # a larger share of free rows in the sample foretells a long search
 N_MEAN_ROWS = 32  # enough to rank a small problem's rows by their distance from the mean
 # The rows in doubt on each side of a predicted boundary: ranks are off by a share of the support
-# vectors, and on a sphere by at most a multiple of their number's root. Few rows are never cut.
+# vectors, and on a sphere by at most a multiple of their number's root. Few rows are never
+# cut finely.
 MISRANKED_SHARE, MISRANKED_ROOTS, MIN_BAND = 0.25, 20, 200
 
 
@@ -78,17 +79,15 @@ def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) 
     can_rise, can_fall = (b < problem.upper)[order], (b > problem.lower)[order]
     boundary, n_free = len(b) - int(can_rise.sum()), int(np.sum(can_rise & can_fall))
     is_misplaced = np.where(np.arange(len(b)) < boundary, can_rise, can_fall)
-    return Start(
-        b, np.union1d(_band(problem, order, boundary, b, THINNING * n_free), order[is_misplaced])
-    )
+    band = _band(problem, order, boundary, b, THINNING * n_free)
+    return Start(b, np.union1d(band, order[is_misplaced]))
 
 
 def _band(problem: Problem, order: Indices, boundary: int, b: Floats, n_near: int) -> Indices:
     """The rows around position ``boundary`` of ``order``; ``n_near`` are known to lie close."""
     n_support = np.count_nonzero(b != 0)
     most = MISRANKED_ROOTS * math.sqrt(n_support) if problem.total > 0 else math.inf
-    reach = int(min(MISRANKED_SHARE * n_support, most))
-    reach += n_near + MIN_BAND
+    reach = int(min(MISRANKED_SHARE * n_support, most)) + n_near + MIN_BAND
     return np.sort(order[max(0, boundary - reach) : boundary + reach])
 
 

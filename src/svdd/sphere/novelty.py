@@ -58,6 +58,7 @@ def rejecting_unseen(share: float, X: Matrix, index: Indices, sphere: SolvedSphe
             found[is_faint] = _faint_logs(X, index, sphere, rows[chosen][is_faint])
         logs[chosen] = found - np.log(kept[chosen])
 
+    # Sums that outliers make negative lie outside any level, and get only part of the share.
     refine(has_no_sign := np.abs(sums) <= errors)
     negative = weights[np.isneginf(logs)].sum() / weights.sum()
     widened = max(share, negative + (1 - CROWDED) * share)

@@ -27,7 +27,7 @@ LEAST_CLEARANCE, CLEARED_GAP = 0.4, 0.15
 # outliers push to a negative sum may therefore take only this part of the rejections.
 CROWDED = 0.5
 RELENTING = 0.5  # what is left of the outliers' largest coefficient, where they push out more
-SLIM_MARGIN = 0.05
+SLIM_MARGIN = 0.05  # with contamination, the boundary lies far beyond the solver's
 
 
 class Boundary(NamedTuple):
@@ -67,9 +67,8 @@ def solve_to_boundary(
             costs = costs._replace(outlier=RELENTING * largest)
         elif highest >= boundary.threshold - due and solution.converged:
             margin = min(boundary.margin * 2**turn, 1.0)
-            costs = costs._replace(
-                clearance=max((1 + margin) * max(beyond, costs.clearance), least)
-            )
+            clearance = (1 + margin) * max(beyond, costs.clearance)
+            costs = costs._replace(clearance=max(clearance, least))
         else:
             break
         sphere = solve_sphere(rows, costs, tighter, sphere.guess, report).after(sphere)

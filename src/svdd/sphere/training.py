@@ -229,12 +229,8 @@ def _warn_if_out_of_reach(share: float, goal: float, n_targets: int) -> None:
 
 
 def _refuse_conflicts(X: Matrix, merged: MergedRows, costs: Costs) -> None:
-    if not (
-        math.isinf(costs.target)
-        and math.isinf(costs.outlier)
-        and is_numeric(X)
-        and merged.labels.any()
-    ):
+    is_hard = math.isinf(costs.target) and math.isinf(costs.outlier)
+    if not (is_hard and is_numeric(X) and merged.labels.any()):
         return
     targets, outliers = (np.flatnonzero(merged.labels == label) for label in (0, 1))
     prints = fingerprints(X)[merged.index]
