@@ -158,6 +158,13 @@ def test_only_outliers_at_their_bound_are_accepted(options, n_features, shift, n
     assert rejected(model, X[:50] + 1000) == 1
 
 
+@pytest.mark.parametrize("options", [{"contamination": 0.05}, {"novelty": True}, {}], ids=str)
+@pytest.mark.parametrize("seed", range(6))
+def test_outliers_that_equal_some_targets_never_blind_the_sphere(options, seed):
+    X, y = labelled(normal(3000, 1, seed).round(), normal(1000, 1, seed + 9).round() + seed)
+    assert rejected(SVDD(**options).fit(X, y), np.array([[-1e3], [1e3]])) == 1
+
+
 def test_holding_outliers_outside_keeps_the_textbook_solution():
     X, y = two_classes(300, 2, shift=1.5)
     model = SVDD(C=0.05, sigma=1.0).fit(X, y)

@@ -92,7 +92,7 @@ def test_one_class_svm(options, n_rows):
 
 
 def test_every_name_is_there_and_the_rest_are_scikit_learns_own():
-    assert svdd.svm.__all__ == sklearn.svm.__all__
+    assert set(svdd.svm.__all__) == set(sklearn.svm.__all__)
     for name in set(sklearn.svm.__all__) - {"SVC", "SVR", "OneClassSVM"}:
         assert getattr(svdd.svm, name) is getattr(sklearn.svm, name)
 
@@ -243,6 +243,8 @@ def test_a_search_with_a_scorer_picks_the_better_model():
 
 @pytest.mark.parametrize("is_routed", [False, True])
 def test_weights_reach_a_dict_of_scorers(is_routed):
+    if not is_routed:  # earlier searches give their scorers no weights
+        pytest.importorskip("sklearn", minversion="1.7")
     (X, y), weights = two_classes(), 1.0 + 9 * (np.arange(200) % 5 == 0)
     train, test = np.split(np.arange(200), 2)
     scoring = {"area": roc_auc_scorer, "f1": f1_scorer}

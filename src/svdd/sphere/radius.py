@@ -102,7 +102,8 @@ def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
     outside, inside = cut(share, heights, weights)
     # Rows that tie with the first one inside must stay inside, however their sums round.
     least = heights[inside] - sphere.rounding(targets[[inside]])[0]
-    threshold = float(min((heights[outside] + heights[inside]) / 2, least))
-    is_negative = heights < -1 - sphere.solution.errors[targets] - FAINTEST_LEVEL
+    far = -1.0 if sphere.rows.gram.kernel.radial else -np.inf  # the height of rows that are far out
+    threshold = float(min((max(heights[outside], far) + heights[inside]) / 2, least))
+    is_negative = heights < far - sphere.solution.errors[targets] - FAINTEST_LEVEL
     is_crowded = weights[is_negative].sum() > CROWDED * share * weights.sum()
-    return Boundary(threshold, None, SLIM_MARGIN, is_crowded and sphere.rows.gram.kernel.radial)
+    return Boundary(threshold, None, SLIM_MARGIN, bool(is_crowded))
