@@ -72,14 +72,13 @@ class Screen:
         cost = _cost(gram, support)
         if cost < MIN_SURROGATE_COST or len(rows) < len(support) / 2:
             return rows
-        surrogate, trial = (
-            Surrogate(gram, support, self.weights, focus, len(rows)),
-            evenly(rows, N_TRIAL_ROWS),
-        )
+        surrogate = Surrogate(gram, support, self.weights, focus, len(rows))
+        trial = evenly(rows, N_TRIAL_ROWS)
         values = gram.estimate(trial, support, self.weights)[0] + self.problem.linear[trial]
         errors, most = surrogate.likely_errors(trial), surrogate.n_groups
 
         def saving(n_groups: int) -> float:
+            """The sums that the trial says would be spared, less the surrogate's own work."""
             likely = Estimates(values, errors * math.sqrt(n_groups / most))
             settled = len(rows) * np.mean(~in_doubt(self.problem, self.b, trial, likely, ends))
             each_vector = LANDMARK_COST * len(surrogate.landmarks) + len(support) / n_groups / 2
