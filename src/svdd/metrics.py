@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import as_labels
-from svdd.monitor.parts.pipelines import last_step, outlier_label_of, split, transform
+from svdd.monitor.parts.pipelines import outlier_label_of, transform, unwrap
 from svdd.runtime.arrays import Column, Data, Mask
 
 __all__ = ["average_precision_scorer", "f1_scorer", "roc_auc_scorer"]
@@ -39,7 +39,7 @@ class Scorer:
         groups: Column = None,
     ) -> float:
         """``groups`` go to a monitor, whose scores depend on them. Other detectors need none."""
-        steps, detector = _unwrapped(estimator)
+        steps, detector = unwrap(estimator, "best_estimator_")
         if groups is not None and "groups" in signature(detector.predict).parameters:
             found = getattr(detector, self.method)(transform(steps, as_rows(X)), groups=groups)
         else:
@@ -93,15 +93,6 @@ average_precision_scorer = Scorer(average_precision_score, "decision_function")
 
 f1_scorer = Scorer(f1_score, "predict")
 """The F1 score of the rows that ``predict`` rejects, against the outliers."""
-
-
-def _unwrapped(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
-    """The preprocessing steps and the detector, through pipelines and searches."""
-    steps, detector = split(estimator)[0], last_step(estimator)
-    if not hasattr(detector, "best_estimator_"):
-        return steps, detector
-    inner, detector = _unwrapped(detector.best_estimator_)
-    return steps + inner, detector
 
 
 def _outliers(detector: BaseEstimator, y: Column) -> Mask:

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.calibration import _sigmoid_calibration
 
 from svdd.classifier.layout import members, pairs
 from svdd.classifier.model import PairwiseModel
@@ -49,6 +48,9 @@ def fit_sigmoids(
     data: ClassifiedRows, fit: ClassifierFit, parameters: ClassifierParameters, settings: Settings
 ) -> Floats:
     """The sigmoids for ``fit``, from machines that have its gamma and its classes' weights."""
+    # It is private, so a scikit-learn that moves it must not stop the package from importing.
+    from sklearn.calibration import _sigmoid_calibration
+
     parameters = replace(
         parameters,
         kernel=replace(parameters.kernel, gamma=fit.model.basis.kernel.gamma),

@@ -68,7 +68,7 @@ def thin(rows: Indices, size: int) -> Indices:
     return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
-def evenly(rows: Indices, size: int) -> Indices:
+def evenly(rows: np.ndarray, size: int) -> np.ndarray:
     """At most ``size`` of ``rows``, at even steps."""
     return rows[np.arange(size) * len(rows) // size] if len(rows) > size else rows
 

@@ -34,11 +34,9 @@ class Basis:
     @classmethod
     def among(cls, kernel: Kernel, X: Matrix, rows: Indices) -> "Basis":
         """A copy of some training rows."""
-        return (
-            cls(kernel, np.empty((0, 0)), rows)
-            if kernel.precomputed
-            else cls(kernel, take_rows(X, rows))
-        )
+        if kernel.precomputed:
+            return cls(kernel, np.empty((0, 0)), rows)
+        return cls(kernel, take_rows(X, rows))
 
     @classmethod
     def checked(cls, kernel: Kernel, vectors: Matrix, positions: ArrayLike) -> "Basis":

@@ -14,6 +14,7 @@ import math
 import numpy as np
 from scipy import sparse
 
+from svdd.inputs.sampling import evenly
 from svdd.kernels.backends import DenseBackend
 from svdd.kernels.origins import squared_norms, typical_row
 from svdd.kernels.profiles import GAUSSIAN, Profile
@@ -99,7 +100,7 @@ def _lower_terms(Z: Floats, b: Floats, gamma: float, typical: Floats) -> tuple[F
 def _cells(Y: np.ndarray, w: Floats, n_cells: int) -> Indices:
     """Each row's cell, after one step of k-means on a sample."""
     sample = slice(None, None, max(len(Y) // (N_SHAPING_ROWS * n_cells), 1))
-    seeds = Y[np.arange(n_cells) * len(Y) // n_cells]
+    seeds = evenly(Y, n_cells)
     return _nearest(Y, _means(Y[sample], w[sample], _nearest(Y[sample], seeds))[0])
 
 

@@ -95,7 +95,7 @@ class BoundaryDisplay(Display):
                 with_columns(rows[np.zeros(xx.size, np.intp)], {0: xx.ravel(), 1: yy.ravel()})
             )
 
-        steps, core = _unwrap(estimator)
+        steps, core = pipelines.unwrap(estimator, "estimator_")
         if not is_classifier(core):
             responses = estimator.decision_function(grid)[None]
             is_outlier = find_outliers(y, pipelines.outlier_label_of(core), len(values))
@@ -184,7 +184,7 @@ class TuningDisplay(Display):
             It holds the figure and what was drawn.
         """
         check_is_fitted(estimator)
-        sphere = _unwrap(estimator)[1]
+        sphere = pipelines.unwrap(estimator, "estimator_")[1]
         if getattr(sphere, "tuning_results_", None) is None:
             raise ValueError("Sigma was not tuned: fit with sigma='auto' and a radial kernel.")
         return cls(tuning_results=sphere.tuning_results_, sigma=sphere.sigma_).plot(ax)
@@ -228,15 +228,6 @@ def _colours(names: list[str], is_detector: bool) -> list[str]:
     if names in (["-1", "1"], ["-1.0", "1.0"]):
         return [ALARM, NORMAL]
     return [CLASS_COLOURS[i % len(CLASS_COLOURS)] for i in range(len(names))]
-
-
-def _unwrap(estimator: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
-    """The preprocessing steps and the kernel machine, through pipelines and monitors."""
-    steps, last = pipelines.split(estimator)[0], pipelines.last_step(estimator)
-    if getattr(last, "estimator_", None) is None:
-        return steps, last
-    inner, core = _unwrap(last.estimator_)
-    return steps + inner, core
 
 
 def _is_support_vector(steps: list[BaseEstimator], core: BaseEstimator, X: Rows) -> Mask:

@@ -50,6 +50,15 @@ def last_step(model: BaseEstimator) -> BaseEstimator:
     return last.estimator if isinstance(last, FrozenEstimator) else last
 
 
+def unwrap(model: BaseEstimator, holder: str) -> tuple[list[BaseEstimator], BaseEstimator]:
+    """The preprocessing steps and the last one, looking inside any attribute ``holder``."""
+    steps, last = split(model)[0], last_step(model)
+    if (held := getattr(last, holder, None)) is None:
+        return steps, last
+    inner, last = unwrap(held, holder)
+    return steps + inner, last
+
+
 def check_template(template: BaseEstimator) -> SphereDetector:
     """The sphere at the end of the user's estimator."""
     sphere = last_step(template)
