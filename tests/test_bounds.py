@@ -12,8 +12,8 @@ from support import coefficients, gaussian, kkt_gap, normal, two_classes
 from svdd import SVDD, SMOClassifier
 from svdd.inputs.merging import merge_rows
 from svdd.kernels import Gram, Kernel
-from svdd.kernels.jensen import Floor
-from svdd.kernels.surrogate import Surrogate, energy
+from svdd.kernels.bounds.jensen import Floor
+from svdd.kernels.bounds.surrogate import Surrogate, energy
 from svdd.svm import OneClassSVM
 
 KINDS = {
@@ -39,7 +39,7 @@ def early(monkeypatch):
     monkeypatch.setattr("svdd.qp.screening.MIN_GUESSED_COLUMNS", 600)
     monkeypatch.setattr("svdd.qp.screening.LANDMARK_COST", -1e6)
     monkeypatch.setattr("svdd.qp.screening.MIN_ROWS", 0)
-    monkeypatch.setattr("svdd.kernels.jensen.SECONDS_TO_BUILD", 0)
+    monkeypatch.setattr("svdd.kernels.bounds.jensen.SECONDS_TO_BUILD", 0)
     monkeypatch.setattr("svdd.sphere.training.MAX_PAIRED_VECTORS", 100)
 
 
@@ -67,7 +67,7 @@ def test_both_bounds_are_of_use(monkeypatch):
     gram = Gram.of(Kernel("rbf", 0.25), X, rows)
     surrogate = Surrogate(gram, rows, b, rows)
     assert np.median(surrogate.errors(surrogate.powers(rows))) < 1e-4
-    monkeypatch.setattr("svdd.kernels.surrogate.MIN_ENERGY_COLUMNS", 0)
+    monkeypatch.setattr("svdd.kernels.bounds.surrogate.MIN_ENERGY_COLUMNS", 0)
     smooth = sums(X, X, b, 6.0) - 1
     assert energy(gram.with_gamma(1 / 36), b) == pytest.approx(b @ smooth, abs=1e-8)
 

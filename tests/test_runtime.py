@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import svdd
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
-from svdd.kernels import dense_sweep
+from svdd.kernels.backends import dense_sweep
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import Team
 
@@ -138,7 +138,7 @@ def test_an_install_with_no_writable_cache_folder(tmp_path):
     blocked = str(package / "__pycache__" / "cache")
     code = """
         import svdd
-        from svdd.kernels.dense_sweep import sweep_dense
+        from svdd.kernels.backends.dense_sweep import sweep_dense
         print(svdd.SVDD().fit([[0], [1], [2]]).predict([[1], [9]]), sweep_dense.stats.cache_path)
     """
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)

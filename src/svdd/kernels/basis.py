@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from svdd.inputs.merging import MergedRows, merge_rows
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr
-from svdd.kernels.backends import Backend, DenseBackend
-from svdd.kernels.chooser import kernel_backend
+from svdd.kernels.backends.base import Backend, DenseBackend
+from svdd.kernels.backends.chooser import kernel_backend
+from svdd.kernels.bounds.float32 import Rough
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import trial_rows
-from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.runtime.threads import take_rows
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svdd.kernels.chooser import profile_backend
+from svdd.kernels.backends.chooser import profile_backend
 from svdd.kernels.profiles import SQUARED_DISTANCE
 from svdd.runtime.arrays import Floats, Indices, Matrix
 

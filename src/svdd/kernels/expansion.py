@@ -7,12 +7,12 @@ from functools import cached_property, partial
 import numpy as np
 
 from svdd.inputs.structure import dense_if_full
-from svdd.kernels.backends import Backend, DenseBackend, SparseBackend
+from svdd.kernels.backends.base import Backend, DenseBackend, SparseBackend
+from svdd.kernels.backends.tiles import SECONDS_PER_VALUE
 from svdd.kernels.basis import MIN_ROUGH_BATCH, Basis
-from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
+from svdd.kernels.bounds.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row, trial_rows, typical_row
-from svdd.kernels.tiles import SECONDS_PER_VALUE
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
 from svdd.runtime.threads import in_parts, take_rows
 

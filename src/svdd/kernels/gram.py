@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from svdd.kernels.backends import Backend, ProfileBackend
-from svdd.kernels.cache import MIN_SECONDS_PER_VALUE, CachedBackend
-from svdd.kernels.chooser import kernel_backend
+from svdd.kernels.backends.base import Backend, ProfileBackend
+from svdd.kernels.backends.cache import MIN_SECONDS_PER_VALUE, CachedBackend
+from svdd.kernels.backends.chooser import kernel_backend
+from svdd.kernels.bounds.float32 import Rough
+from svdd.kernels.bounds.jensen import Floor, could_pay, pays
 from svdd.kernels.expansion import diagonal
-from svdd.kernels.jensen import Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import trial_rows
-from svdd.kernels.rough import Rough
 from svdd.runtime.arrays import Floats, Indices, Matrix
 from svdd.runtime.threads import take_rows
 

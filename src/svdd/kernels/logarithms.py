@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.batches import batches
+from svdd.kernels.backends.chooser import profile_backend
 from svdd.kernels.basis import Basis
-from svdd.kernels.chooser import profile_backend
 from svdd.kernels.distances import Distances
 from svdd.kernels.expansion import Expansion
 from svdd.kernels.linear_map import LinearMap

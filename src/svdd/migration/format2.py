@@ -10,13 +10,13 @@ import numpy as np
 
 from svdd.migration.scoring import DriftingScorer, FadingScorer, PushedView, UntimedColumns
 from svdd.monitor.calibration.scale import Scale
+from svdd.monitor.detectors.checks import Impossible, Ranges
+from svdd.monitor.detectors.imputer import Imputer
+from svdd.monitor.detectors.lenses import Lens, Projection, Whitening
+from svdd.monitor.detectors.model import Group, Model
 from svdd.monitor.events.alarms import Burst
 from svdd.monitor.events.sensors import Habits
 from svdd.monitor.events.tracker import Tracker
-from svdd.monitor.parts.checks import Impossible, Ranges
-from svdd.monitor.parts.imputer import Imputer
-from svdd.monitor.parts.lenses import Lens, Projection, Whitening
-from svdd.monitor.parts.model import Group, Model
 from svdd.monitor.summary import FIGURES, Summary
 from svdd.runtime.arrays import Floats
 from svdd.runtime.plain import KIND, refusing_damage, to_plain

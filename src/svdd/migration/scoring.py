@@ -14,7 +14,7 @@ from svdd.inputs.times import Times, find_times
 from svdd.kernels import Basis
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.calibration.scale import Scale
-from svdd.monitor.parts.views import View
+from svdd.monitor.detectors.views import View
 from svdd.monitor.scorer import Scorer
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.jit import compiled

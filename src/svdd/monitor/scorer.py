@@ -8,8 +8,8 @@ from svdd.inputs.batches import batches
 from svdd.inputs.containers import Rows
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.monitor.calibration.scale import Scale
+from svdd.monitor.detectors.model import Model
 from svdd.monitor.events.alarms import blame_shares
-from svdd.monitor.parts.model import Model
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.plain import Plain
 from svdd.sphere.scoring import noisy_batches

@@ -12,15 +12,15 @@ from svdd.inputs.batches import batches, map_rows
 from svdd.inputs.sampling import thinned
 from svdd.kernels.widths import SMALLEST_SPREAD
 from svdd.monitor.calibration.scale import Scale
+from svdd.monitor.detectors.checks import ROUNDING
+from svdd.monitor.detectors.lenses import MAX_ROWS
+from svdd.monitor.detectors.model import Model
+from svdd.monitor.detectors.states import States
+from svdd.monitor.detectors.training import Given, level_groups
 from svdd.monitor.history.folds import Fold
 from svdd.monitor.history.history import History
-from svdd.monitor.parts.checks import ROUNDING
-from svdd.monitor.parts.directions import choose_examples
-from svdd.monitor.parts.lenses import MAX_ROWS
-from svdd.monitor.parts.model import Model
-from svdd.monitor.parts.pipelines import PipelineScorer, blank_codes, train_pipeline
-from svdd.monitor.parts.states import States
-from svdd.monitor.parts.training import Given, level_groups
+from svdd.monitor.pipeline.directions import choose_examples
+from svdd.monitor.pipeline.pipelines import PipelineScorer, blank_codes, train_pipeline
 from svdd.monitor.scorer import Scorer
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import to_plain

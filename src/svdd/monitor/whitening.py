@@ -10,9 +10,9 @@ from svdd.inputs.containers import as_rows
 from svdd.inputs.header import Header
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.sampling import thinned
-from svdd.monitor.parts.checks import ROUNDING
-from svdd.monitor.parts.lenses import MAX_ROWS, Whitening
-from svdd.monitor.parts.states import States
+from svdd.monitor.detectors.checks import ROUNDING
+from svdd.monitor.detectors.lenses import MAX_ROWS, Whitening
+from svdd.monitor.detectors.states import States
 from svdd.runtime.arrays import Column, Data, Floats, Matrix
 
 

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from svdd.base import KernelMachine
 from svdd.classifier.estimator import SMOClassifier
 from svdd.classifier.model import PairwiseModel
+from svdd.monitor.detectors.lenses import Whitening
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.model import MonitorModel
-from svdd.monitor.parts.lenses import Whitening
-from svdd.monitor.parts.pipelines import PipelineScorer, last_step
+from svdd.monitor.pipeline.pipelines import PipelineScorer, last_step
 from svdd.monitor.whitening import Whitener
 from svdd.nystroem.estimator import NystroemSVDD
 from svdd.onnx import formulas

@@ -8,7 +8,7 @@ from svdd.classifier.probabilities import LARGEST_POWER
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.kernels import Expansion
 from svdd.kernels.logarithms import Mixture
-from svdd.monitor.parts.lenses import Whitening
+from svdd.monitor.detectors.lenses import Whitening
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
 from svdd.runtime.arrays import Floats, dense

@@ -5,12 +5,12 @@ from functools import singledispatch
 import numpy as np
 
 from svdd.migration.scoring import PushedView
-from svdd.monitor.parts.checks import Constants, Impossible, Modes, Ranges
-from svdd.monitor.parts.faults import KnownFaults
-from svdd.monitor.parts.imputer import Imputer
-from svdd.monitor.parts.lenses import Lens, Whitening
-from svdd.monitor.parts.model import Part
-from svdd.monitor.parts.views import View
+from svdd.monitor.detectors.checks import Constants, Impossible, Modes, Ranges
+from svdd.monitor.detectors.faults import KnownFaults
+from svdd.monitor.detectors.imputer import Imputer
+from svdd.monitor.detectors.lenses import Lens, Whitening
+from svdd.monitor.detectors.model import Part
+from svdd.monitor.detectors.views import View
 from svdd.monitor.scorer import Scorer
 from svdd.onnx.formulas import kernel_sums, mixture_logs, whiten
 from svdd.onnx.graph import BOOL, DOUBLE, INT64, Tensor

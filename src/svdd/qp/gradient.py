@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.kernels.surrogate import ROUNDING
+from svdd.kernels.bounds.surrogate import ROUNDING
 from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Problem
 from svdd.qp.screening import EVERY, Ends, Estimates, Screen, can_screen, guesses, in_doubt

@@ -11,9 +11,9 @@ import numpy as np
 
 from svdd.inputs.sampling import evenly
 from svdd.kernels import Gram
-from svdd.kernels.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
+from svdd.kernels.bounds.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
+from svdd.kernels.bounds.surrogate import Surrogate
 from svdd.kernels.origins import trial_rows
-from svdd.kernels.surrogate import Surrogate
 from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.threads import in_parts

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svdd.monitor.parts.imputer import Imputer
-from svdd.monitor.parts.lenses import Projection
-from svdd.monitor.parts.model import Group
-from svdd.monitor.parts.views import View
+from svdd.monitor.detectors.imputer import Imputer
+from svdd.monitor.detectors.lenses import Projection
+from svdd.monitor.detectors.model import Group
+from svdd.monitor.detectors.views import View
 from svdd.runtime.arrays import Floats, Indices, read_only
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.jit import compiled, subroutine

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svdd.monitor.detectors.model import Model
+from svdd.monitor.detectors.states import States
+from svdd.monitor.detectors.training import level_groups
 from svdd.monitor.history.folds import N_FOLDS, Fold
 from svdd.monitor.history.history import History
-from svdd.monitor.parts.model import Model
-from svdd.monitor.parts.states import States
-from svdd.monitor.parts.training import level_groups
 from svdd.monitor.training import MonitorFit, calibrate, given_by, with_typical_row
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.messages import warn

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from svdd.kernels import Basis, Gram, Point
+from svdd.kernels.bounds.surrogate import energy
 from svdd.kernels.logarithms import Mixture
-from svdd.kernels.surrogate import energy
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
 
 FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance

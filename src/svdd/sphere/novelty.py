@@ -16,8 +16,8 @@ import numpy as np
 
 from svdd.inputs.sampling import cut, evenly, near_cut, weighted_quantile
 from svdd.kernels import Basis, Gram
+from svdd.kernels.backends.tiles import SECONDS_PER_VALUE
 from svdd.kernels.logarithms import Mixture
-from svdd.kernels.tiles import SECONDS_PER_VALUE
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.runtime.threads import in_parts
 from svdd.sphere.fitting import ROUNDING, SolvedSphere

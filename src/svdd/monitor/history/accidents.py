@@ -10,9 +10,9 @@ from scipy import ndimage
 from svdd.inputs.batches import batches
 from svdd.inputs.sampling import thin
 from svdd.kernels.distances import Distances
+from svdd.monitor.detectors.imputer import Imputer
 from svdd.monitor.history.codes import MAX_SET_ASIDE
 from svdd.monitor.history.neighbours import N_REFERENCES, company_distances, robust_scales
-from svdd.monitor.parts.imputer import Imputer
 from svdd.runtime.arrays import Floats, Mask
 
 OWN_STRETCH = 0.025  # of the history, on each side of a row

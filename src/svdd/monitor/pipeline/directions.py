@@ -20,7 +20,7 @@ from svdd.inputs.numbers import REAL_KINDS, as_matrix
 from svdd.inputs.snapshots import Snapshot
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.origins import typical_row
-from svdd.monitor.parts.lenses import unit_rows
+from svdd.monitor.detectors.lenses import unit_rows
 from svdd.runtime.arrays import Floats, Mask, Matrix, dense
 from svdd.tables.cells import raw_columns
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.structure import dense_if_full, narrowed, used_columns
-from svdd.kernels.backends import Backend, Columns, ProfileBackend
+from svdd.kernels.backends.base import Backend, Columns, ProfileBackend
 from svdd.kernels.kernel import KernelFunction
 from svdd.kernels.origins import subtract_row
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense

@@ -18,10 +18,10 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from svdd.inputs.sampling import evenly
+from svdd.kernels.backends.tiles import SECONDS_PER_TERM
 from svdd.kernels.gram import Gram
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.origins import N_PROBED_ROWS, squared_norms
-from svdd.kernels.tiles import SECONDS_PER_TERM
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import in_parts

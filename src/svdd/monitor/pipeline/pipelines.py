@@ -18,7 +18,7 @@ from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.numbers import REAL_KINDS, as_matrix
 from svdd.inputs.sampling import thin
 from svdd.inputs.snapshots import Snapshot
-from svdd.monitor.parts.directions import AffineSteps, swapped_contributions
+from svdd.monitor.pipeline.directions import AffineSteps, swapped_contributions
 from svdd.runtime.arrays import Data, Floats, Indices, Matrix, dense
 from svdd.sphere.detector import OVERFITTED, SphereDetector
 from svdd.sphere.exact import SVDD

@@ -15,11 +15,11 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.sampling import evenly
-from svdd.kernels.backends import DenseBackend
+from svdd.kernels.backends.base import DenseBackend
+from svdd.kernels.backends.tiles import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
+from svdd.kernels.bounds.float32 import Rough
 from svdd.kernels.origins import squared_norms, typical_row
 from svdd.kernels.profiles import GAUSSIAN, Profile
-from svdd.kernels.rough import Rough
-from svdd.kernels.tiles import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import in_parts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svdd.monitor.calibration.scale import Gauge
-from svdd.monitor.parts.imputer import Imputer
+from svdd.monitor.detectors.imputer import Imputer
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.plain import Plain, check_positions
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svdd.kernels.backends import Backend, ProfileBackend
+from svdd.kernels.backends.base import Backend, ProfileBackend
 from svdd.kernels.origins import trial_rows
 from svdd.kernels.profiles import GAUSSIAN
 from svdd.runtime.arrays import Floats, Indices

@@ -3,17 +3,17 @@
 import numpy as np
 
 from svdd.inputs.structure import MAX_DENSITY, MIN_SPARSE_COLUMNS, dense_if_full
-from svdd.kernels.backends import (
+from svdd.kernels.backends.base import (
     Backend,
     DenseBackend,
     ProfileBackend,
     SparseBackend,
     StoredBackend,
 )
+from svdd.kernels.backends.uncompiled import CallableBackend, LinearBackend
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import probe, subtract_row, typical_row
 from svdd.kernels.profiles import Profile
-from svdd.kernels.uncompiled import CallableBackend, LinearBackend
 from svdd.runtime.arrays import Matrix, dense, read_only
 
 MIN_COMPRESSED_ROWS = 400  # fewer dense rows would not repay being made sparse

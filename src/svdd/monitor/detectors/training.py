@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.monitor.parts.checks import Constants, Impossible, Modes, Ranges
-from svdd.monitor.parts.faults import KnownFaults
-from svdd.monitor.parts.imputer import Imputer
-from svdd.monitor.parts.lenses import Whitening
-from svdd.monitor.parts.model import Group, Part
-from svdd.monitor.parts.states import States
-from svdd.monitor.parts.views import View
+from svdd.monitor.detectors.checks import Constants, Impossible, Modes, Ranges
+from svdd.monitor.detectors.faults import KnownFaults
+from svdd.monitor.detectors.imputer import Imputer
+from svdd.monitor.detectors.lenses import Whitening
+from svdd.monitor.detectors.model import Group, Part
+from svdd.monitor.detectors.states import States
+from svdd.monitor.detectors.views import View
 from svdd.runtime.arrays import Floats, Mask
 from svdd.tables.cells import is_empty
 from svdd.tables.roles import MAX_MODES

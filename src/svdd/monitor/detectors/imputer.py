@@ -15,7 +15,7 @@ import numpy as np
 from svdd.inputs.batches import BATCH_VALUES, batches
 from svdd.inputs.sampling import thinned
 from svdd.kernels.linear_map import LinearMap
-from svdd.monitor.parts.lenses import MAX_ROWS, Whitening
+from svdd.monitor.detectors.lenses import MAX_ROWS, Whitening
 from svdd.runtime.arrays import Floats, Mask
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.plain import Plain

@@ -14,8 +14,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from svdd.kernels.profiles import BYTES, Profile, apply_profile
-from svdd.kernels.tiles import (
+from svdd.kernels.backends.tiles import (
     CANCELLATION,
     PACKING_COST,
     SECONDS_PER_TERM,
@@ -23,6 +22,7 @@ from svdd.kernels.tiles import (
     round_up,
     scratch,
 )
+from svdd.kernels.profiles import BYTES, Profile, apply_profile
 from svdd.runtime.arrays import Floats, Indices, aligned, read_only
 from svdd.runtime.jit import compiled, reduction, subroutine
 from svdd.runtime.simd import (

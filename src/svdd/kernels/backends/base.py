@@ -14,13 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.structure import narrowed, used_columns
-from svdd.kernels import dense_sweep, sparse_sweep, stored_sweep
-from svdd.kernels.dense_sweep import BAND, DEPTH, Panels
-from svdd.kernels.origins import row_sums, squared_norms, subtract_row
-from svdd.kernels.profiles import Profile
-from svdd.kernels.sparse_sweep import SparseTable
-from svdd.kernels.stored_sweep import StoredTable
-from svdd.kernels.tiles import (
+from svdd.kernels.backends import dense_sweep, sparse_sweep, stored_sweep
+from svdd.kernels.backends.dense_sweep import BAND, DEPTH, Panels
+from svdd.kernels.backends.sparse_sweep import SparseTable
+from svdd.kernels.backends.stored_sweep import StoredTable
+from svdd.kernels.backends.tiles import (
     LINE_BYTES,
     PACKING_COST,
     SECONDS_PER_ENTRY,
@@ -28,6 +26,8 @@ from svdd.kernels.tiles import (
     SECONDS_PER_VALUE,
     round_up,
 )
+from svdd.kernels.origins import row_sums, squared_norms, subtract_row
+from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
 from svdd.runtime.threads import spread
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svdd.kernels.backends.tiles import CANCELLATION, LINE_BYTES, TILE_SOURCES, finish_tile, scratch
 from svdd.kernels.profiles import Profile
-from svdd.kernels.tiles import CANCELLATION, LINE_BYTES, TILE_SOURCES, finish_tile, scratch
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled, subroutine
 from svdd.runtime.simd import any_lane, full, is_single, load, store

@@ -12,8 +12,8 @@ from svdd.kernels import Basis, Kernel
 from svdd.kernels.distances import Distances
 from svdd.kernels.logarithms import Mixture
 from svdd.monitor.calibration.scale import Gauge
-from svdd.monitor.parts.lenses import Lens, Projection
-from svdd.monitor.parts.model import Part
+from svdd.monitor.detectors.lenses import Lens, Projection
+from svdd.monitor.detectors.model import Part
 from svdd.qp import Settings
 from svdd.runtime.arrays import Floats
 from svdd.runtime.blas import serial_blas

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svdd.kernels.backends.tiles import LINE_BYTES, TILE_SOURCES, finish_tile, scratch
 from svdd.kernels.profiles import Profile
-from svdd.kernels.tiles import LINE_BYTES, TILE_SOURCES, finish_tile, scratch
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled
 from svdd.runtime.simd import load, store

@@ -9,7 +9,7 @@ import numpy as np
 from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.monitor.calibration.scale import Gauge
 from svdd.monitor.calibration.threshold import CERTAIN
-from svdd.monitor.parts.model import Part
+from svdd.monitor.detectors.model import Part
 from svdd.runtime.arrays import Floats, Mask
 
 LEAST_EXCESS = 2.0  # in units of a tail: what scores 1, unless held-out rows go farther

@@ -13,9 +13,9 @@ from svdd.kernels import Basis, Expansion, Kernel
 from svdd.kernels.logarithms import Mixture
 from svdd.kernels.parameters import KernelParameters
 from svdd.monitor.calibration.scale import Gauge
-from svdd.monitor.parts.lenses import Lens
-from svdd.monitor.parts.model import Part
-from svdd.monitor.parts.views import MAX_SPHERE_ROWS, SETTINGS
+from svdd.monitor.detectors.lenses import Lens
+from svdd.monitor.detectors.model import Part
+from svdd.monitor.detectors.views import MAX_SPHERE_ROWS, SETTINGS
 from svdd.runtime.arrays import Floats
 
 BALANCED = ClassifierParameters(1.0, KernelParameters("rbf", "variance", 3, 0.0), "balanced")

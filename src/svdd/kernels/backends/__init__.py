@@ -1,0 +1,1 @@
+"""The ways to evaluate a kernel, and the one place that chooses between them."""

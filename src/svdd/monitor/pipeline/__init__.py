@@ -1,0 +1,1 @@
+"""A monitor that scores with the user's own model."""
