@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, singledispatch
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,14 +26,14 @@ from svdd.runtime.arrays import Data, Matrix, Results, dense
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Model = TypeVar("Model")
 # Models are kept beside their estimators, so that scoring changes no estimator and none is saved.
 _models: WeakKeyDictionary[BaseEstimator, Any] = WeakKeyDictionary()
 
 
-class Estimator(BaseEstimator, Generic[Model]):
+class Estimator[Model](BaseEstimator):
     """An estimator that publishes a fit as attributes, and scores with a model built from them."""
 
     # A notebook shows each parameter's help only beside a link. The help is in the class's file.

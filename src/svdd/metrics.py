@@ -49,7 +49,7 @@ class Scorer:
         found = found == -1 if self.method == "predict" else np.nan_to_num(-found)
         return float(self.metric(_outliers(detector, y), found, sample_weight=sample_weight))
 
-    def set_score_request(self, **requests: bool | str | None) -> "Scorer":
+    def set_score_request(self, **requests: bool | str | None) -> Scorer:
         """Return a scorer that declines ``sample_weight`` or ``groups``, or takes an alias.
 
         Parameters

@@ -41,7 +41,7 @@ class PairwiseModel:
     def n_classes(self) -> int:
         return len(self.n_support)
 
-    def merged(self) -> "PairwiseModel":
+    def merged(self) -> PairwiseModel:
         """The same machines, with one term for all the copies of a vector in a class."""
         if (found := self.basis.repeats(np.arange(self.n_classes).repeat(self.n_support))) is None:
             return self

@@ -75,7 +75,7 @@ def fit_sigmoids(
         decisions = against[both, i + j - codes[both]]
         return _sigmoid_calibration(decisions, codes[both] == i, data.weights[rows[both]])
 
-    return np.transpose(list(map(sigmoid, first, second)))
+    return np.transpose(list(map(sigmoid, first, second, strict=True)))
 
 
 def _folds(codes: Indices) -> Iterator[Indices]:

@@ -37,7 +37,7 @@ class SolvedPairs(NamedTuple):
     gaps: Floats  # NaN for a pair that is not solved yet
 
     @classmethod
-    def unsolved(cls, n_classes: int, n_rows: int) -> "SolvedPairs":
+    def unsolved(cls, n_classes: int, n_rows: int) -> SolvedPairs:
         n_pairs = n_classes * (n_classes - 1) // 2
         coefficients, n_iter = np.zeros((n_classes - 1, n_rows)), np.zeros(n_pairs, np.intp)
         return cls(coefficients, np.zeros(n_pairs), n_iter, np.full(n_pairs, np.nan))

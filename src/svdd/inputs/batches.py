@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
@@ -17,7 +16,7 @@ BATCH_VALUES = 2**21  # 16 MB of float64
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 32, 2**17
 
 # Checks a batch of the caller's rows, and returns one result for each.
-RowFunction: TypeAlias = Callable[[Rows], np.ndarray]
+type RowFunction = Callable[[Rows], np.ndarray]
 
 
 def batches(X: Rows, width: int = 1) -> Iterator[slice]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
-from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
@@ -34,7 +34,7 @@ class Summable(Protocol):
 
 Summary = TypeVar("Summary", bound=Summable)
 # Some rows with their labels and weights, in memory or as Dask's promises of them.
-Piece: TypeAlias = tuple[Rows | DaskCollection, np.ndarray | None, np.ndarray | None]
+type Piece = tuple[Rows | DaskCollection, np.ndarray | None, np.ndarray | None]
 
 
 class Batch(NamedTuple):
@@ -97,7 +97,7 @@ class Blocks:
         return summary
 
 
-def _summarise_block(
+def _summarise_block[Summary: Summable](
     function: Callable[[Batch], Summary],
     header: Header,
     piece: Piece,
@@ -123,7 +123,7 @@ def _summarise_block(
     return reduce(operator.add, map(summarise, batches(X)))
 
 
-def _summarise_in_task(
+def _summarise_in_task[Summary: Summable](
     function: Callable[[Batch], Summary], header: Header, piece: Piece, start: int
 ) -> Summary:
     with threads(1):  # Dask already runs one task on each core

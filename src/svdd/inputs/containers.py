@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -17,11 +17,11 @@ from scipy import sparse
 from svdd.inputs.structure import as_csr
 from svdd.runtime.arrays import Data, Matrix, Results
 
-Frame: TypeAlias = nw.DataFrame[Any]
+type Frame = nw.DataFrame[Any]
 # The caller's rows, in a container that can be indexed by position. Its values are unchecked.
-Rows: TypeAlias = np.ndarray | Matrix | Frame
+type Rows = np.ndarray | Matrix | Frame
 # Dask is optional, and has no annotations.
-DaskCollection: TypeAlias = Any
+type DaskCollection = Any
 
 
 def as_dask(X: object) -> DaskCollection | None:

@@ -32,14 +32,14 @@ class Basis:
     positions: Indices | None = None  # for a precomputed kernel, their columns in its input
 
     @classmethod
-    def among(cls, kernel: Kernel, X: Matrix, rows: Indices) -> "Basis":
+    def among(cls, kernel: Kernel, X: Matrix, rows: Indices) -> Basis:
         """A copy of some training rows."""
         if kernel.precomputed:
             return cls(kernel, np.empty((0, 0)), rows)
         return cls(kernel, take_rows(X, rows))
 
     @classmethod
-    def checked(cls, kernel: Kernel, vectors: Matrix, positions: ArrayLike) -> "Basis":
+    def checked(cls, kernel: Kernel, vectors: Matrix, positions: ArrayLike) -> Basis:
         """A basis from an estimator's attributes, which anyone may have changed."""
         if kernel.precomputed:
             return cls(kernel, np.empty((0, 0)), np.array(positions, np.intp).ravel())
@@ -54,7 +54,7 @@ class Basis:
     def __len__(self) -> int:
         return self.vectors.shape[0] if self.positions is None else len(self.positions)
 
-    def take(self, rows: Indices | Mask) -> "Basis":
+    def take(self, rows: Indices | Mask) -> Basis:
         if self.positions is None:
             return Basis(self.kernel, self.vectors[rows])
         return Basis(self.kernel, self.vectors, self.positions[rows])

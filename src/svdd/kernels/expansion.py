@@ -34,7 +34,7 @@ class Expansion:
                 f"coefficients of shape {self.weights.shape}."
             )
 
-    def merged(self) -> "Expansion":
+    def merged(self) -> Expansion:
         """The same function, with one term for all the copies of a vector."""
         if (found := self.basis.repeats(self.weights > 0)) is None:
             return self

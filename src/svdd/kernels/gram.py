@@ -56,11 +56,11 @@ class Gram:
             return np.ones(len(self))
         return np.sqrt(np.abs(self.diagonal))
 
-    def take(self, rows: Indices) -> "Gram":
+    def take(self, rows: Indices) -> Gram:
         """The Gram matrix of some of the rows."""
         return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows], self.X)
 
-    def twice(self) -> "Gram":
+    def twice(self) -> Gram:
         """The matrix in which all the rows are followed by themselves."""
         return RepeatingGram(**vars(self.take(np.tile(np.arange(len(self)), 2))))
 
@@ -84,7 +84,7 @@ class Gram:
         return self
 
     @property
-    def uncached(self) -> "Gram":
+    def uncached(self) -> Gram:
         """The same matrix without its cache, which only one thread may use."""
         if not isinstance(self.backend, CachedBackend):
             return self

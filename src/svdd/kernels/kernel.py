@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 from svdd.kernels import profiles
 from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Matrix
 
-KernelFunction: TypeAlias = Callable[[Matrix, Matrix], Matrix]
+type KernelFunction = Callable[[Matrix, Matrix], Matrix]
 
 RADIAL = ("rbf", "laplacian")
 SHAPES = {

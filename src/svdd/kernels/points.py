@@ -27,7 +27,7 @@ class Point:
             return np.inf
         return self.constant + 2 * self.kernel.shift * float(self.expansion.weights.sum())
 
-    def horizon_beyond(self, other: "Point") -> float:
+    def horizon_beyond(self, other: Point) -> float:
         """The difference of two horizons, without the cancellation of a very wide sigma."""
         masses = self.expansion.weights.sum() - other.expansion.weights.sum()
         return self.constant - other.constant + 2 * self.kernel.shift * round(float(masses), 12)

@@ -4,7 +4,7 @@ The numbers here stood in the source then, and were not saved.
 """
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from svdd.runtime.arrays import Floats
 from svdd.runtime.plain import KIND, refusing_damage, to_plain
 from svdd.tables.runs import ISOLATED
 
-Saved: TypeAlias = dict[str, Any]
+type Saved = dict[str, Any]
 
 
 def from_format_2(state: Saved) -> Saved:

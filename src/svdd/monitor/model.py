@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from svdd.monitor.calibration.threshold import Threshold
 from svdd.monitor.events.sensors import Habits
@@ -17,7 +17,7 @@ AnyScorer = TypeVar("AnyScorer", bound=Scorer | PipelineScorer)
 
 
 @dataclass(frozen=True)
-class MonitorModel(Generic[AnyScorer]):
+class MonitorModel[AnyScorer: Scorer | PipelineScorer]:
     scorer: AnyScorer
     threshold: Threshold
     columns: Columns | None  # sparse rows have none

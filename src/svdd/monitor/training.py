@@ -97,7 +97,7 @@ def given_by(history: History, columns: Columns, drifting: Sequence[int] = ()) -
     )
 
 
-def with_typical_row(scorer: AnyScorer, values: Floats) -> AnyScorer:
+def with_typical_row[AnyScorer: Scorer](scorer: AnyScorer, values: Floats) -> AnyScorer:
     """It is the columns' medians if they make an ordinary row, or else the best of a few rows."""
     values = thinned(values, MAX_ROWS)
     values = np.where(np.isnan(values).all(axis=0), 0.0, values)

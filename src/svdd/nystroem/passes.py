@@ -29,7 +29,7 @@ class Survey:
     labels: frozenset[object]
 
     @classmethod
-    def of(cls, batch: Batch, outlier_label: object, size: int, seed: int) -> "Survey":
+    def of(cls, batch: Batch, outlier_label: object, size: int, seed: int) -> Survey:
         y = batch.labels
         labels = [] if y is None else [y[0], y[np.argmax(y != y[0])]]
         is_outlier = _is_outlier(batch, outlier_label)
@@ -39,7 +39,7 @@ class Survey:
             Reservoir.draw(batch, is_outlier.astype(np.int8), 1.0, size, seed), frozenset(labels)
         )
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         return Survey(self.sample + other.sample, self.labels | other.labels)
 
 
@@ -69,7 +69,7 @@ class Refinement:
         outlier_label: object,
         size: int,
         seed: int,
-    ) -> "Refinement":
+    ) -> Refinement:
         classes = _is_outlier(batch, outlier_label).astype(np.int8)
         distances = boundary.centre.squared_distances_beside(batch.X, boundary.level, 0.0)
         excess = (1 - 2 * classes) * (distances - boundary.level)
@@ -84,7 +84,7 @@ class Refinement:
         groups = classes + HELD * (costs != 0)
         return cls(sums, Reservoir.draw(batch, groups, importance, size, seed))
 
-    def __add__(self, other: "Refinement") -> "Refinement":
+    def __add__(self, other: Refinement) -> Refinement:
         return Refinement(self.held_sums + other.held_sums, self.sample + other.sample)
 
 
@@ -98,7 +98,7 @@ class Census:
     @classmethod
     def of(
         cls, batch: Batch, centre: Point, level: float, margin: float, outlier_label: object
-    ) -> "Census":
+    ) -> Census:
         """Distances are exact within ``margin`` of ``level``."""
         distances = centre.squared_distances_beside(batch.X, level, margin)
         with np.errstate(over="ignore"):
@@ -110,7 +110,7 @@ class Census:
         weights = np.bincount(cells, batch.weights, 2 * N_BINS).astype(np.float64)
         return cls(weights.reshape(2, N_BINS), farthest)
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         return Census(self.weights + other.weights, np.maximum(self.farthest, other.farthest))
 
     def squared_radius(self, share: float) -> float:

@@ -38,7 +38,7 @@ class Reservoir:
     @classmethod
     def draw(
         cls, batch: Batch, groups: Indices, importance: Floats | float, size: int, seed: int
-    ) -> "Reservoir":
+    ) -> Reservoir:
         """Sample a batch. Rows of no weight are not offered."""
         n_rows = len(groups)
         u = 1 - np.random.Generator(np.random.PCG64(seed).advance(batch.first_row)).random(n_rows)
@@ -54,7 +54,7 @@ class Reservoir:
             batch.X[kept], records, totals, np.bincount(groups[offered], None, N_GROUPS), size
         )
 
-    def __add__(self, other: "Reservoir") -> "Reservoir":
+    def __add__(self, other: Reservoir) -> Reservoir:
         records = np.concatenate([self.records, other.records])
         kept = _highest(records["priority"], records["group"], self.size)
         stack = sparse.vstack if sparse.issparse(self.X) else np.vstack

@@ -1,13 +1,13 @@
 """Write an ONNX graph as ordinary arithmetic on tensors, which hold one row for each input row."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-Operand: TypeAlias = "Tensor | ArrayLike"
+type Operand = "Tensor | ArrayLike"
 DOUBLE, INT64, BOOL = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL
 AXES_AS_INPUT = 18  # the operator set from which every reduction takes its axes as an input
 
@@ -21,7 +21,7 @@ class Graph:
 
     def add(
         self, operator: str, inputs: Sequence[Operand], n_outputs: int, **attributes: Any
-    ) -> list["Tensor"]:
+    ) -> list[Tensor]:
         """Add a node. Inputs that are not tensors become constants."""
         names = [self.tensor(value).name for value in inputs]
         name = f"{self.prefix}_{len(self.nodes)}"
@@ -29,17 +29,17 @@ class Graph:
         self.nodes.append(helper.make_node(operator, names, outputs, name, **attributes))
         return [Tensor(self, output) for output in outputs]
 
-    def apply(self, operator: str, *inputs: Operand, **attributes: Any) -> "Tensor":
+    def apply(self, operator: str, *inputs: Operand, **attributes: Any) -> Tensor:
         return self.add(operator, inputs, 1, **attributes)[0]
 
-    def tensor(self, value: Operand) -> "Tensor":
+    def tensor(self, value: Operand) -> Tensor:
         if isinstance(value, Tensor):
             return value
         return self.apply("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def body(
         self,
-        function: Callable[..., Sequence["Tensor"]],
+        function: Callable[..., Sequence[Tensor]],
         inputs: Sequence[int],
         outputs: Sequence[int],
     ) -> GraphProto:
@@ -54,13 +54,13 @@ class Graph:
         return helper.make_graph(inner.nodes, inner.prefix, ins, outs)
 
 
-def _described(tensor: "Tensor", kind: int) -> ValueInfoProto:
+def _described(tensor: Tensor, kind: int) -> ValueInfoProto:
     """In a body, numbers come as matrices, and counts and conditions as scalars."""
     return helper.make_tensor_value_info(tensor.name, kind, [None, None] if kind == DOUBLE else [])
 
 
-def _binary(operator: str, reflected: bool = False) -> Callable[["Tensor", Operand], "Tensor"]:
-    def method(self: "Tensor", other: Operand) -> "Tensor":
+def _binary(operator: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    def method(self: Tensor, other: Operand) -> Tensor:
         return self.graph.apply(operator, *((other, self) if reflected else (self, other)))
 
     return method
@@ -80,38 +80,38 @@ class Tensor:
     # Runtimes fold a scalar factor next to a MatMul into it at single precision, so put none there.
     __matmul__ = _binary("MatMul")
 
-    def then(self, operator: str, *inputs: Operand, **attributes: Any) -> "Tensor":
+    def then(self, operator: str, *inputs: Operand, **attributes: Any) -> Tensor:
         return self.graph.apply(operator, self, *inputs, **attributes)
 
-    def columns(self, positions: ArrayLike) -> "Tensor":
+    def columns(self, positions: ArrayLike) -> Tensor:
         return self.then("Gather", np.asarray(positions, np.int64), axis=1)
 
-    def beside(self, *others: "Tensor") -> "Tensor":
+    def beside(self, *others: Tensor) -> Tensor:
         return self.then("Concat", *others, axis=1) if others else self
 
-    def dot(self, weights: np.ndarray) -> "Tensor":
+    def dot(self, weights: np.ndarray) -> Tensor:
         """Each row's weighted sum, as a column."""
         return self @ weights[:, None]
 
-    def reduce(self, kind: str, axis: int = -1, keep: bool = True) -> "Tensor":
+    def reduce(self, kind: str, axis: int = -1, keep: bool = True) -> Tensor:
         if kind == "Sum" or self.graph.opset >= AXES_AS_INPUT:
             return self.then(f"Reduce{kind}", [axis], keepdims=int(keep))
         return self.then(f"Reduce{kind}", axes=[axis], keepdims=int(keep))
 
-    def cast(self, kind: int = DOUBLE) -> "Tensor":
+    def cast(self, kind: int = DOUBLE) -> Tensor:
         return self.then("Cast", to=kind)
 
-    def where(self, chosen: Operand, otherwise: Operand) -> "Tensor":
+    def where(self, chosen: Operand, otherwise: Operand) -> Tensor:
         return self.then("Where", chosen, otherwise)
 
-    def at_least(self, floor: Operand) -> "Tensor":
+    def at_least(self, floor: Operand) -> Tensor:
         """Like a maximum, but NaN stays NaN."""
         return (self < floor).where(floor, self)
 
-    def clip(self, size: float) -> "Tensor":
+    def clip(self, size: float) -> Tensor:
         return (self > size).where(size, self.at_least(-size))
 
-    def expm1(self) -> "Tensor":
+    def expm1(self) -> Tensor:
         """``exp(self) - 1`` for negative values, by its series where that would cancel."""
         series = self * (1 / 9) + 1.0
         for term in range(8, 1, -1):
@@ -119,8 +119,8 @@ class Tensor:
         return (self > -0.05).where(self * series, self.then("Exp") - 1.0)
 
     def in_chunks(
-        self, function: Callable[["Tensor"], "Tensor"], n_rows: int, widths: tuple[int, int]
-    ) -> "Tensor":
+        self, function: Callable[[Tensor], Tensor], n_rows: int, widths: tuple[int, int]
+    ) -> Tensor:
         """``function`` of at most ``n_rows`` rows at a time, so that memory does not grow.
 
         ``widths`` are those of its input and output. A spare row makes an empty batch work too.

@@ -37,7 +37,7 @@ class Inputs(NamedTuple):
     is_joined: bool  # whether skl2onnx sees them as one matrix, which it then rounds nowhere
 
     @classmethod
-    def of(cls, model: BaseEstimator, sample: Rows) -> "Inputs":
+    def of(cls, model: BaseEstimator, sample: Rows) -> Inputs:
         if not isinstance(sample, nw.DataFrame):
             return cls(["X"], None, False)
         first = first_step(model)

@@ -28,7 +28,7 @@ class Vectors:
     Z: Floats
 
     @classmethod
-    def of(cls, basis: Basis) -> "Vectors":
+    def of(cls, basis: Basis) -> Vectors:
         kernel, vectors = basis.kernel, basis.vectors
         if kernel.precomputed or callable(kernel.function):
             kind = "precomputed" if kernel.precomputed else "callable"

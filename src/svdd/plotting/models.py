@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import as_matrix
-from svdd.monitor.detectors import pipelines
 from svdd.monitor.interface import Monitor
+from svdd.monitor.pipeline import pipelines
 from svdd.plotting.style import (
     ALARM,
     CLASS_COLOURS,

@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 
 from svdd.inputs.containers import Rows, as_rows, as_table
 from svdd.inputs.times import YEAR_2001, as_datetimes, find_times
-from svdd.monitor.detectors import pipelines
 from svdd.monitor.events.alarms import blame_shares
 from svdd.monitor.interface import Monitor
+from svdd.monitor.pipeline import pipelines
 from svdd.plotting.style import ALARM, INK, NORMAL, PLAIN, Display, feature_names
 from svdd.runtime.arrays import Column, Data, Floats, Indices
 

@@ -72,7 +72,7 @@ class Outcome(NamedTuple):
     gap: float
     n_iter: int
 
-    def followed_by(self, later: "Outcome") -> "Outcome":
+    def followed_by(self, later: Outcome) -> Outcome:
         """The steps of both solves, and the ending of the first that failed, if one did."""
         failed_later = self.status is Status.CONVERGED and later.status is not Status.CONVERGED
         return (later if failed_later else self)._replace(n_iter=self.n_iter + later.n_iter)

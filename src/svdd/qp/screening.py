@@ -5,7 +5,7 @@ last: Jensen's floor, a surrogate on landmarks, and the same with each row's own
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.threads import in_parts
 
-Ends: TypeAlias = tuple[float, float]  # of the gradients that can fall and that can rise
+type Ends = tuple[float, float]  # of the gradients that can fall and that can rise
 
 EVERY = slice(None)
 MIN_ROWS, FLOAT64_COST = 20_000, 3  # where there is no float32

@@ -1,31 +1,31 @@
 """Names for the types that the package passes around."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn import get_config
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
-Sparse: TypeAlias = sparse.csr_array | sparse.csr_matrix
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Sparse = sparse.csr_array | sparse.csr_matrix
 # Validated rows: a C-ordered float64 array, or a float64 CSR matrix in canonical form.
-Matrix: TypeAlias = Floats | Sparse
+type Matrix = Floats | Sparse
 
 # What users pass, before any check. Frames, their columns and Dask collections are array-like.
-Data: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
-Column: TypeAlias = ArrayLike | None
-Seed: TypeAlias = int | np.random.RandomState | None
+type Data = ArrayLike | sparse.sparray | sparse.spmatrix
+type Column = ArrayLike | None
+type Seed = int | np.random.RandomState | None
 # One result for each row, in the container that suits the input: an array, a frame, or Dask's.
-Results: TypeAlias = Any
+type Results = Any
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 CACHE_LINE = 64  # bytes
 
 
-def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
+def read_only[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     """Return a read-only view, so that writable and mapped input share one compiled loop."""
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
@@ -50,7 +50,7 @@ def like_rows(values: Matrix, rows: Matrix) -> Matrix:
     return (sparse.csr_array if is_array else sparse.csr_matrix)(values)
 
 
-def aligned(size: int, dtype: type[Scalar]) -> NDArray[Scalar]:
+def aligned[Scalar: np.generic](size: int, dtype: type[Scalar]) -> NDArray[Scalar]:
     """An unfilled vector that starts on a cache line, so that no SIMD load straddles two."""
     space = np.empty(size + CACHE_LINE, dtype)
     skip = -space.__array_interface__["data"][0] % CACHE_LINE // space.itemsize

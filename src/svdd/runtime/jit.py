@@ -20,7 +20,7 @@ LEAF = {**INLINED, "_nrt": False}
 NOTICE = "svdd is compiling its loops for this processor. That takes some seconds, once."
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., object]](function: Function) -> Function:
     """Compile on first use, release the GIL, and cache on disk where a folder is writable."""
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
@@ -30,17 +30,17 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function that only compiled code calls, and that creates no arrays."""
     return cast(Function, numba.njit(function, **LEAF))
 
 
-def allocator(function: Function) -> Function:
+def allocator[Function: Callable[..., object]](function: Function) -> Function:
     """A `subroutine` that may create arrays."""
     return cast(Function, numba.njit(function, **INLINED))
 
 
-def reduction(function: Function) -> Function:
+def reduction[Function: Callable[..., object]](function: Function) -> Function:
     """A `subroutine` whose sum may be taken in any order, which lets the compiler vectorise it."""
     return cast(Function, numba.njit(function, **{**LEAF, "fastmath": {"contract", "reassoc"}}))
 

@@ -14,7 +14,7 @@ class Plain:
     """A dataclass that can be saved. Its ``tag`` and its fields are part of the saved format."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    kinds: ClassVar[dict[str, type["Plain"]]] = {}
+    kinds: ClassVar[dict[str, type[Plain]]] = {}
     tag: ClassVar[str]
 
     def __init_subclass__(cls, tag: str = "") -> None:

@@ -3,10 +3,9 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
 
 # Takes the share of the work that is done, and a few words on its state.
-Report: TypeAlias = Callable[[float, str], None]
+type Report = Callable[[float, str], None]
 
 
 def silent(done: float, state: str) -> None:

@@ -9,7 +9,7 @@ functions below work in compiled code alone.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 from llvmlite import binding, ir
@@ -19,10 +19,10 @@ from numba.core.base import BaseContext as Context
 from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector: TypeAlias = Any  # it has no Python class
-Values: TypeAlias = Sequence[ir.Value]
+type Vector = Any  # it has no Python class
+type Values = Sequence[ir.Value]
 # What an intrinsic returns: its signature, and the function that writes its instructions.
-Typed: TypeAlias = tuple[Signature, Callable[[Context, ir.IRBuilder, Signature, Values], ir.Value]]
+type Typed = tuple[Signature, Callable[[Context, ir.IRBuilder, Signature, Values], ir.Value]]
 
 FEATURES = numba.config.CPU_FEATURES
 if FEATURES is None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Integral
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -21,7 +21,7 @@ MIN_CYCLES = 3  # fewer agree by chance too often
 MOST_LEFT = 0.6  # the share of a column's variance that its profile may leave in held-out cycles
 SLOTS_A_DAY = 24, 96, 288  # the resolutions that are tried, unless the rows are coarser
 
-Period: TypeAlias = str | int | timedelta | np.timedelta64 | None
+type Period = str | int | timedelta | np.timedelta64 | None
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Slots(NamedTuple):
     visits: Indices  # rows share one if they fall in the same slot of the same cycle
 
     @classmethod
-    def of(cls, clock: Floats, firsts: Mask, period: float, n_slots: int) -> "Slots":
+    def of(cls, clock: Floats, firsts: Mask, period: float, n_slots: int) -> Slots:
         counted = np.floor(clock * n_slots / period + 1e-6).astype(np.intp)
         visits = np.cumsum(firsts | (np.diff(counted, prepend=0) != 0)) - 1
         return cls(period, clock % period, counted % n_slots, visits)

@@ -32,13 +32,13 @@ class TrainingSet:
     weights: Floats
     is_outlier: Mask
 
-    def take(self, rows: Indices, weights: Floats) -> "TrainingSet":
+    def take(self, rows: Indices, weights: Floats) -> TrainingSet:
         return TrainingSet(self.gram.take(rows), weights, self.is_outlier[rows])
 
-    def with_sigma(self, sigma: float) -> "TrainingSet":
+    def with_sigma(self, sigma: float) -> TrainingSet:
         return replace(self, gram=self.gram.with_gamma(sigma**-2))
 
-    def cached(self, megabytes: float) -> "TrainingSet":
+    def cached(self, megabytes: float) -> TrainingSet:
         return replace(self, gram=self.gram.cached(megabytes))
 
     def share(self, chosen: Mask, among: Mask) -> float:
@@ -122,7 +122,7 @@ class SolvedSphere:
         outside[unsure] = self.exact_heights(unsure) < threshold
         return np.array([rows.share(outside, is_target), rows.share(~outside, ~is_target)])
 
-    def after(self, earlier: "SolvedSphere | None") -> "SolvedSphere":
+    def after(self, earlier: SolvedSphere | None) -> SolvedSphere:
         """With the steps of an earlier solve added to its own."""
         outcome = self.solution.outcome
         n_iter = outcome.n_iter + (earlier.solution.outcome.n_iter if earlier else 0)

@@ -77,11 +77,11 @@ class SphereModel:
         b = self.centre.expansion.weights
         return 1.0 / max(1.0, -float(b[b < 0].sum()))
 
-    def with_log_level(self, log_level: float) -> "NoveltyModel":
+    def with_log_level(self, log_level: float) -> NoveltyModel:
         fields = self.centre, self.squared_radius, log_level
         return NoveltyModel(*fields, is_provisional=self.is_provisional)
 
-    def at_level(self, other: "SphereModel") -> "SphereModel":
+    def at_level(self, other: SphereModel) -> SphereModel:
         """The sphere around this centre on which a radial kernel's sum is as on ``other``."""
         if not self.centre.kernel.radial:
             return self
@@ -169,7 +169,7 @@ class NoveltyModel(SphereModel):
     def offset(self) -> float:
         return self.log_level
 
-    def at_level(self, other: SphereModel) -> "NoveltyModel":
+    def at_level(self, other: SphereModel) -> NoveltyModel:
         assert isinstance(other, NoveltyModel)
         return super().at_level(other).with_log_level(other.log_level)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ USUAL_ERROR, SPREAD_ERROR = 0.05, 0.9
 FEWEST_ERRORS = 1e-200  # fewer allowed errors than this are a hard margin
 
 # One value for both classes, or one for the targets and one for the outliers.
-PerClass: TypeAlias = float | tuple[float, float]
+type PerClass = float | tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ difference and a margin, and the problem is solved again.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Boundary(NamedTuple):
     is_crowded: bool = False  # whether the outliers must give way
 
 
-Rule: TypeAlias = Callable[[SolvedSphere], Boundary]
+type Rule = Callable[[SolvedSphere], Boundary]
 
 
 def solve_to_boundary(

@@ -53,7 +53,7 @@ class LabelledRows(NamedTuple):
     weights: Floats
 
     @classmethod
-    def normal(cls, X: Matrix) -> "LabelledRows":
+    def normal(cls, X: Matrix) -> LabelledRows:
         return cls(X, np.zeros(X.shape[0], bool), np.ones(X.shape[0]))
 
 

@@ -19,7 +19,7 @@ from svdd.runtime.arrays import Column, Data, Matrix, Results, Seed, like_rows
 from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
 
 
-def _has_probability(estimator: "SVC") -> bool:
+def _has_probability(estimator: SVC) -> bool:
     if estimator.probability in (False, "deprecated"):
         raise AttributeError("predict_proba is not available when probability=False.")
     return True

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,7 +12,7 @@ from svdd.inputs.containers import Rows, column_values
 from svdd.inputs.numbers import REAL_KINDS, CellError, is_absent, separator_advice
 from svdd.runtime.arrays import Floats, Indices, Mask
 
-Entry: TypeAlias = float | str  # NaN for a cell that holds nothing
+type Entry = float | str  # NaN for a cell that holds nothing
 TRUTHS = {"true": 1.0, "false": 0.0}
 MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 
@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     positions: Indices
 
     @classmethod
-    def of(cls, column: np.ndarray, missing: Sequence[Entry] = (), where: str = "") -> "Cells":
+    def of(cls, column: np.ndarray, missing: Sequence[Entry] = (), where: str = "") -> Cells:
         """Codes in ``missing`` count as nothing. Errors say ``where`` the column is."""
         seen: dict[Entry, int] = {}
         try:

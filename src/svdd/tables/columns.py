@@ -7,7 +7,7 @@ nothing. A missing cell is NaN.
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from svdd.runtime.plain import Plain, check_positions
 from svdd.tables.cells import Cells, Entry, entry, number, raw_columns
 from svdd.tables.layout import check_layout
 from svdd.tables.roles import (
+    CONTEXT,
     EPOCH,
     GIVEN,
     IGNORE,
@@ -49,9 +50,11 @@ class Columns(Plain, tag="columns"):
     missing: list[Entry]  # the codes that mean missing
     clocks: Indices  # the columns of times
     reasons: list[str]  # for each column's role
+    # The sensors and modes that explain the others, and are not judged themselves.
+    context: Indices = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __post_init__(self) -> None:
-        for positions in self.sensors, self.flags, self.modes, self.clocks:
+        for positions in self.sensors, self.flags, self.modes, self.clocks, self.context:
             check_positions(positions, self.n_inputs)
 
     @classmethod
@@ -89,12 +92,16 @@ class Columns(Plain, tag="columns"):
             raise ValueError(f"X has no readings to watch ({causes}). Use roles to correct that.")
         flags, reasons = np.flatnonzero([r.is_boolean for r in found]), [r.reason for r in found]
         encodings = [_encoding(len(values)) for values in levels]
-        return cls(X.shape[1], sensors, flags, modes, levels, encodings, missing, clocks, reasons)
+        context = np.flatnonzero([given.get(i) == CONTEXT for i in range(X.shape[1])])
+        return cls(
+            X.shape[1], sensors, flags, modes, levels, encodings, missing, clocks, reasons, context
+        )
 
     @property
     def roles(self) -> list[str]:
         roles = np.full(self.n_inputs, IGNORE, object)
         roles[self.sensors], roles[self.modes], roles[self.clocks] = SENSOR, MODE, TIME
+        roles[self.context] = CONTEXT
         return roles.tolist()
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from svdd.inputs.times import is_epoch, read_times
 from svdd.runtime.arrays import Floats, Indices
 from svdd.tables.cells import TRUTHS, Cells, Entry, number
 
-SENSOR, MODE, TIME, IGNORE = ROLES = "sensor", "mode", "time", "ignore"
+SENSOR, MODE, CONTEXT, TIME, IGNORE = ROLES = "sensor", "mode", "context", "time", "ignore"
 GIVEN, EPOCH = "given in roles", "epoch times"
 MAX_MODES = 100
 MANY_NUMBERS = 20  # a column with this many different numbers is numeric, however many words it has
@@ -29,7 +29,7 @@ OTHER_TIME = re.compile(
 )
 DATE_NUMBER = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
-Roles: TypeAlias = Mapping[str | int, str] | None
+type Roles = Mapping[str | int, str] | None
 
 
 class Role(NamedTuple):
@@ -54,6 +54,10 @@ class Column(NamedTuple):
         if role == TIME and read_times(self.raw) is None:
             mend = "Parse it first, or write its times as 2024-03-01 08:00."
             raise CellError(f"X holds no times in {self.where}", 0, mend)
+        if role == CONTEXT:  # it is read as a mode if it looks like one, and else as a sensor
+            guessed = self.guess()
+            is_mode = guessed.name == MODE
+            return guessed._replace(reason=GIVEN) if is_mode else Role(SENSOR, GIVEN)
         return self._mode(self.cells, GIVEN) if role == MODE else Role(role, GIVEN)
 
     def guess(self) -> Role:

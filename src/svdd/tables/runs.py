@@ -57,7 +57,7 @@ class Runs:
         out[self.order] = values
         return out
 
-    def among(self, is_kept: Mask, is_skipped: Mask | bool = False) -> "Runs":
+    def among(self, is_kept: Mask, is_skipped: Mask | bool = False) -> Runs:
         """The runs of some of the rows. Any other row ends a run, unless it is merely skipped."""
         kept, is_break = is_kept[self.order], ~(is_kept | is_skipped)[self.order]
         starts, firsts = (

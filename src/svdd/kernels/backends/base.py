@@ -8,7 +8,7 @@ weighted sums, for some rows of a table.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -35,7 +35,7 @@ Table = TypeVar("Table")
 Pack = TypeVar("Pack")
 
 
-class Backend(ABC, Generic[Table, Pack]):
+class Backend[Table, Pack](ABC):
     @property
     @abstractmethod
     def own(self) -> Table:

@@ -20,7 +20,7 @@ FEW_ROWS = 0.25  # below this share, copying rows out is cheaper than a product 
 class LinearTable:
     """Rows measured from the origin, in each form only once it is needed."""
 
-    def __init__(self, X: Matrix, backend: "LinearBackend") -> None:
+    def __init__(self, X: Matrix, backend: LinearBackend) -> None:
         self.X, self.dots, self.used = X, backend.dots, backend.used
 
     @cached_property

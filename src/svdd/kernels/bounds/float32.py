@@ -36,7 +36,7 @@ class Rough:
     @classmethod
     def of(
         cls, backend: Backend, own_rows: Indices, loosest: float = USEFUL_SQUARES[1]
-    ) -> "Rough | None":
+    ) -> Rough | None:
         """The float32 twin of a back end, if it has one that is of use for rows like these."""
         if not isinstance(backend, ProfileBackend) or backend.profile.shape != GAUSSIAN:
             return None

@@ -72,12 +72,14 @@ class Scale(Plain, tag="scale"):
         held-out ones, that is a margin too.
         """
         paces = np.array([smoothing if gauge.is_smoothed else 1.0 for gauge in gauges])
-        rests, spreads = np.transpose(list(map(Gauge.limits, gauges, held_out.T)))
+        rests, spreads = np.transpose(list(map(Gauge.limits, gauges, held_out.T, strict=True)))
         settings = np.array([paces, rests, rests + MOST_INHERITED * spreads, MOST_GAINED * spreads])
         held_out, own = held_out.copy(), own.copy()
         for measures in held_out, own:
             _smooth(measures, starts, settings, rests.copy())
-        middles, spreads = np.transpose(list(map(Gauge.limits, gauges, held_out.T, paces)))
+        middles, spreads = np.transpose(
+            list(map(Gauge.limits, gauges, held_out.T, paces, strict=True))
+        )
         gains = [gauge.weight for gauge in gauges] / spreads
         scores, is_sphere = (held_out - middles) * gains, [not gauge.is_check for gauge in gauges]
         shares = block_shares(scores, folds)

@@ -30,7 +30,7 @@ class States(NamedTuple):
     def of(cls, values: Floats) -> Self:
         ordered = np.sort(values.T.copy(), axis=1)
         counts = np.count_nonzero(ordered == ordered, axis=1)
-        tables, *others = zip(*map(_describe, ordered, counts), strict=True)
+        tables, *others = zip(*map(_describe, ordered, counts, strict=True), strict=True)
         places = np.arange(max(map(len, tables)))
         table = np.array([table.take(places, axis=0, mode="clip") for table in tables]).T
         return cls(table[:2].copy(), table[2:].copy(), *map(np.array, others))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -30,7 +30,7 @@ from svdd.tables.runs import Runs
 
 MAX_DENSE_COLUMNS, MAX_DENSE_VALUES = 1000, 2**24  # larger sparse rows are screened by length
 
-Splitting: TypeAlias = int | BaseCrossValidator | Iterable[tuple[Sequence[int], Sequence[int]]]
+type Splitting = int | BaseCrossValidator | Iterable[tuple[Sequence[int], Sequence[int]]]
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ class History:
         originals = self.repeats.originals
         firsts = np.flatnonzero(originals == np.arange(len(originals)))
         if len(np.unique(numbers[firsts])) < len(np.unique(numbers)):  # whole folds are copies
-            numbers[firsts] = contiguous_folds(len(firsts), numbers.max() + 1)
+            numbers[firsts] = contiguous_folds(len(firsts), int(numbers.max()) + 1)
         numbers[firsts] = share_regimes(numbers[firsts], self.values[firsts], self.is_label)
         return folds_of(numbers[originals])
 

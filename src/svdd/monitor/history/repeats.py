@@ -20,7 +20,7 @@ class Repeats(NamedTuple):
     is_unique: Mask  # whether a new row should never equal it
 
     @classmethod
-    def of(cls, values: Matrix) -> "Repeats":
+    def of(cls, values: Matrix) -> Repeats:
         prints, n_rows = fingerprints(values), values.shape[0]
         _, firsts, positions, counts = np.unique(prints, True, True, True)
         counts = counts[positions]

@@ -111,7 +111,7 @@ class PipelineScorer:
     @classmethod
     def of(
         cls, model: BaseEstimator, examples: Snapshot, missing: list[float | str]
-    ) -> "PipelineScorer":
+    ) -> PipelineScorer:
         sphere = last_step(model)
         return cls(split(model)[0], sphere.model_, examples, missing, sphere.n_jobs)
 
