@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 from logs import log
+from sklearn.base import clone
 
 from svdd import SeriesMonitor
 
@@ -8,6 +9,12 @@ QUICK = {"derandomize": True, "deadline": None, "suppress_health_check": list(He
 settings.register_profile("quick", max_examples=25, **QUICK)
 settings.register_profile("thorough", max_examples=2500, **QUICK)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def model(request):
+    """A fresh copy of each estimator that ``lineup.each`` names."""
+    return clone(request.param)
 
 
 @pytest.fixture

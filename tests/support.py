@@ -1,10 +1,26 @@
 """Data and independent calculations that the tests share. Nothing here uses svdd's own maths."""
 
 import json
+import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals or rlimits")
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(
+        command, env={**os.environ, **environment}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 def reference_cases(name):

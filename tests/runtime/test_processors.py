@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
-from support import two_classes
-from test_runtime import linux_only, run_python
+from support import linux_only, run_python, two_classes
 
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
 from svdd.runtime import simd
