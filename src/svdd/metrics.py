@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import as_labels
-from svdd.monitor.pipeline.pipelines import outlier_label_of, transform, unwrap
+from svdd.monitor.pipeline.steps import outlier_label_of, transform, unwrap
 from svdd.runtime.arrays import Column, Data, Mask
 
 __all__ = ["average_precision_scorer", "f1_scorer", "roc_auc_scorer"]

@@ -13,7 +13,7 @@ from svdd import SVDD, SMOClassifier
 from svdd.inputs.merging import merge_rows
 from svdd.kernels import Gram, Kernel
 from svdd.kernels.bounds.jensen import Floor
-from svdd.kernels.bounds.surrogate import Surrogate, energy
+from svdd.kernels.bounds.surrogate import Surrogate, quadratic_form
 from svdd.svm import OneClassSVM
 
 KINDS = {
@@ -57,7 +57,7 @@ def test_both_bounds_hold(kind, n_features, width):
     assert np.all(
         np.abs(surrogate.values(rows) - exact) <= surrogate.errors(surrogate.powers(rows))
     )
-    assert gram.energy(rows[:900], b) == pytest.approx(b @ exact[:900], abs=1e-12)
+    assert gram.quadratic_form(rows[:900], b) == pytest.approx(b @ exact[:900], abs=1e-12)
 
 
 def test_both_bounds_are_of_use(monkeypatch):
@@ -67,9 +67,9 @@ def test_both_bounds_are_of_use(monkeypatch):
     gram = Gram.of(Kernel("rbf", 0.25), X, rows)
     surrogate = Surrogate(gram, rows, b, rows)
     assert np.median(surrogate.errors(surrogate.powers(rows))) < 1e-4
-    monkeypatch.setattr("svdd.kernels.bounds.surrogate.MIN_ENERGY_COLUMNS", 0)
+    monkeypatch.setattr("svdd.kernels.bounds.surrogate.MIN_SURROGATE_COLUMNS", 0)
     smooth = sums(X, X, b, 6.0) - 1
-    assert energy(gram.with_gamma(1 / 36), b) == pytest.approx(b @ smooth, abs=1e-8)
+    assert quadratic_form(gram.with_gamma(1 / 36), b) == pytest.approx(b @ smooth, abs=1e-8)
 
 
 @pytest.mark.usefixtures("early")
@@ -97,7 +97,7 @@ def test_screened_fits_meet_the_conditions_on_all_rows(kind, n_features, share, 
 def test_bounds_move_no_radius(options, monkeypatch):
     X, model = normal(10_000, 3), SVDD(0.15, sigma=2.0, tol=1e-9, **options)
     screened, errors = model.fit(X).decision_function(X), model.frac_error_
-    monkeypatch.setattr("svdd.kernels.gram.MIN_ROUGH_ROWS", 10**9)
+    monkeypatch.setattr("svdd.kernels.gram.MIN_FLOAT32_ROWS", 10**9)
     assert_allclose(model.fit(X).decision_function(X), screened, atol=1e-7)
     assert_allclose(model.frac_error_, errors)
 

@@ -90,7 +90,7 @@ class PairwiseModel:
             return self.class_scores(X).argmax(axis=1)
 
         def roughly(table: object, rows: Indices) -> tuple[Indices, Floats]:
-            winners, closest = self._elect(partial(basis.rough_block, table), rows)
+            winners, closest = self._elect(partial(basis.float32_block, table), rows)
             return winners, closest / self._heaviest_pair
 
         def exactly(table: object, rows: Indices) -> Indices:

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from svdd.inputs.merging import MergedRows, merge_rows
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.structure import as_csr
-from svdd.kernels.backends.base import Backend, DenseBackend
+from svdd.kernels.backends.base import Backend
 from svdd.kernels.backends.chooser import kernel_backend
-from svdd.kernels.bounds.float32 import Rough
+from svdd.kernels.backends.dense import DenseBackend
+from svdd.kernels.bounds.float32 import Float32Backend
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import trial_rows
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
@@ -20,7 +21,7 @@ from svdd.runtime.threads import take_rows
 
 MIN_MERGED_VECTORS = 256
 # Float32 pays for a batch this large, if it settles this share of a few of its rows.
-MIN_ROUGH_BATCH, MIN_ROUGH_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
+MIN_FLOAT32_BATCH, MIN_FLOAT32_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,10 @@ class Basis:
         the choice between them also depends on the batch.
         """
         table, rows = self.read(X)
-        is_small = len(rows) < MIN_ROUGH_BATCH or len(rows) * len(self) < MIN_ROUGH_VALUES
-        if (is_small and not is_steady) or self.rough is None:
+        is_small = len(rows) < MIN_FLOAT32_BATCH or len(rows) * len(self) < MIN_FLOAT32_VALUES
+        if (is_small and not is_steady) or self.float32 is None:
             return exactly(table, rows)
-        errors, trial = self.rough.errors(table, rows), rows[trial_rows(len(rows))]
+        errors, trial = self.float32.errors(table, rows), rows[trial_rows(len(rows))]
         if not is_steady and np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
             return exactly(table, rows)
         results, slack = roughly(table, rows)
@@ -125,15 +126,15 @@ class Basis:
     def block(self, table: object, rows: Indices) -> Floats:
         return self.backend.block(table, rows, self._pack)
 
-    def rough_block(self, table: object, rows: Indices) -> Floats:
-        assert self.rough is not None
-        return self.rough.backend.block(table, rows, self._rough_pack)
+    def float32_block(self, table: object, rows: Indices) -> Floats:
+        assert self.float32 is not None
+        return self.float32.backend.block(table, rows, self._rough_pack)
 
     @cached_property
-    def rough(self) -> Rough | None:
+    def float32(self) -> Float32Backend | None:
         """However far out the vectors lie, since the bound depends on the scored rows alone."""
         return (
-            Rough.of(self.backend, self.columns, np.inf)
+            Float32Backend.of(self.backend, self.columns, np.inf)
             if len(self) and self.positions is None
             else None
         )
@@ -144,5 +145,5 @@ class Basis:
 
     @cached_property
     def _rough_pack(self) -> object:
-        assert self.rough is not None
-        return self.rough.backend.pack(self.columns)
+        assert self.float32 is not None
+        return self.float32.backend.pack(self.columns)

@@ -7,9 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from svdd.inputs.structure import dense_if_full
-from svdd.kernels.backends.base import Backend, DenseBackend, SparseBackend
-from svdd.kernels.backends.tiles import SECONDS_PER_VALUE
-from svdd.kernels.basis import MIN_ROUGH_BATCH, Basis
+from svdd.kernels.backends.base import Backend
+from svdd.kernels.backends.costs import SECONDS_PER_VALUE
+from svdd.kernels.backends.dense import DenseBackend
+from svdd.kernels.backends.sparse import SparseBackend
+from svdd.kernels.basis import MIN_FLOAT32_BATCH, Basis
 from svdd.kernels.bounds.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row, trial_rows, typical_row
@@ -83,10 +85,10 @@ class Expansion:
     def _floor_for(self, X: Matrix, level: float) -> Floor | None:
         """A lower bound on the sums, if it pays. The first large batch shapes it for all."""
         basis, n_rows = self.basis, X.shape[0]
-        if n_rows < MIN_ROUGH_BATCH or basis.rough is None:
+        if n_rows < MIN_FLOAT32_BATCH or basis.float32 is None:
             return None
         basis.check(X)
-        if not could_pay(self.weights, X.shape[1], n_rows, basis.rough.backend.seconds_per_value):
+        if not could_pay(self.weights, X.shape[1], n_rows, basis.float32.backend.seconds_per_value):
             return None
         trial = np.arange(n_rows)[trial_rows(n_rows)]
         if not self._floors:
@@ -109,8 +111,8 @@ class Expansion:
 
     @cached_property
     def _rough(self) -> tuple[Backend, object, float]:
-        assert self.basis.rough is not None
-        backend, mass = self.basis.rough.backend, float(np.abs(self.weights).sum())
+        assert self.basis.float32 is not None
+        backend, mass = self.basis.float32.backend, float(np.abs(self.weights).sum())
         return backend, backend.pack(self.basis.columns, self.weights / mass), mass
 
     def as_textbook(self, sums: Floats) -> Floats:

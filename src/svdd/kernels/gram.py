@@ -10,7 +10,7 @@ import numpy as np
 from svdd.kernels.backends.base import Backend, ProfileBackend
 from svdd.kernels.backends.cache import MIN_SECONDS_PER_VALUE, CachedBackend
 from svdd.kernels.backends.chooser import kernel_backend
-from svdd.kernels.bounds.float32 import Rough
+from svdd.kernels.bounds.float32 import Float32Backend
 from svdd.kernels.bounds.jensen import Floor, could_pay, pays
 from svdd.kernels.expansion import diagonal
 from svdd.kernels.kernel import Kernel
@@ -19,7 +19,7 @@ from svdd.runtime.arrays import Floats, Indices, Matrix
 from svdd.runtime.threads import take_rows
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
-MIN_ROUGH_ROWS = 1500  # fewer would not repay the second look at the rows that matter
+MIN_FLOAT32_ROWS = 1500  # fewer would not repay the second look at the rows that matter
 LARGEST_BLOCK_ERROR = 1e-3
 MAX_STRIPES, MIN_STRIPE = 16, 384  # into which a symmetric block is cut
 
@@ -78,7 +78,7 @@ class Gram:
             and backend.seconds_per_value > MIN_SECONDS_PER_VALUE
         ):
             cache = CachedBackend.empty(backend, self.index, megabytes)
-            if self.rough is None:
+            if self.float32 is None:
                 cache.expect_reuse()
             return replace(self, backend=cache, index=np.arange(len(self)))
         return self
@@ -110,16 +110,16 @@ class Gram:
     def estimate(self, rows: Indices, columns: Indices, weights: Floats) -> tuple[Floats, Floats]:
         """`product` in float32 where that is of use, and a bound on each row's error."""
         mass = np.abs(weights).sum()
-        if self.rough is None or len(rows) == 0 or not mass > 0:
+        if self.float32 is None or len(rows) == 0 or not mass > 0:
             return self.product(rows, columns, weights), np.zeros(len(rows))
-        backend, errors = self.rough.backend, self.rough_errors(rows)
+        backend, errors = self.float32.backend, self.float32_errors(rows)
         pack = backend.pack(self.index[columns], weights / mass)
         sums = backend.product(backend.own, self.index[rows], pack)
         if len(far := np.isinf(errors).nonzero()[0]):
             sums[far], errors[far] = self.product(rows[far], columns, weights) / mass, 0.0
         return mass * sums, mass * errors
 
-    def energy(self, columns: Indices, weights: Floats) -> float:
+    def quadratic_form(self, columns: Indices, weights: Floats) -> float:
         """``weights @ K[columns][:, columns] @ weights``, from little more than half the values."""
         size, total = max(len(columns) // MAX_STRIPES + 1, MIN_STRIPE), 0.0
         for start in range(0, len(columns), size):
@@ -135,7 +135,7 @@ class Gram:
 
         It pays where it shows that ``linear`` plus the product is above ``level``.
         """
-        if self.rough is None:
+        if self.float32 is None:
             return None
         plain, X, trial = self.uncached, self.X, rows[trial_rows(len(rows))]
         source, index = plain.backend, plain.index
@@ -149,21 +149,23 @@ class Gram:
 
     def estimate_block(self, rows: Indices) -> Floats:
         """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""
-        if self.rough is None or self.rough_errors(rows).max() > LARGEST_BLOCK_ERROR:
+        if self.float32 is None or self.float32_errors(rows).max() > LARGEST_BLOCK_ERROR:
             return self.block(rows, rows)
-        backend, index = self.rough.backend, self.index[rows]
+        backend, index = self.float32.backend, self.index[rows]
         return backend.block(backend.own, index, backend.pack(index))
 
     @cached_property
-    def rough(self) -> Rough | None:
-        return Rough.of(self.backend, self.index) if len(self) >= MIN_ROUGH_ROWS else None
+    def float32(self) -> Float32Backend | None:
+        return (
+            Float32Backend.of(self.backend, self.index) if len(self) >= MIN_FLOAT32_ROWS else None
+        )
 
-    def rough_errors(self, rows: Indices) -> Floats:
+    def float32_errors(self, rows: Indices) -> Floats:
         """The bound on each row's error in float32, for weights whose sizes add up to 1."""
-        assert self.rough is not None
+        assert self.float32 is not None
         errors = self._known_errors[rows].astype(np.float64)
         if len(new := (errors == 0).nonzero()[0]):
-            found = self.rough.errors(self.rough.backend.own, self.index[rows[new]])
+            found = self.float32.errors(self.float32.backend.own, self.index[rows[new]])
             self._known_errors[rows[new]] = errors[new] = found.astype(np.float32)
         return errors
 

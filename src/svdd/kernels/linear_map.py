@@ -5,7 +5,7 @@ Unlike BLAS, it follows ``n_jobs``, takes no lock, and rounds a row alike in any
 
 import numpy as np
 
-from svdd.kernels.backends.base import DenseBackend
+from svdd.kernels.backends.dense import DenseBackend
 from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Floats, read_only
 

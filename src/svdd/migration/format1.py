@@ -6,7 +6,7 @@ import numpy as np
 
 from svdd.inputs.snapshots import KeptColumn, Snapshot
 from svdd.monitor.events.sensors import Habits
-from svdd.monitor.pipeline.directions import choose_examples
+from svdd.monitor.pipeline.contributions import choose_examples
 from svdd.runtime.plain import to_plain
 
 

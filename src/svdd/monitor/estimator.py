@@ -18,7 +18,8 @@ from svdd.monitor.events.table import surges
 from svdd.monitor.events.tracker import ScoredRows
 from svdd.monitor.history.history import History, Splitting
 from svdd.monitor.interface import Finish, Method, Monitor, checked_rows
-from svdd.monitor.pipeline.pipelines import PipelineScorer, check_template, split
+from svdd.monitor.pipeline.scorer import PipelineScorer
+from svdd.monitor.pipeline.steps import check_template, split
 from svdd.monitor.scorer import Scorer
 from svdd.monitor.training import MonitorFit, train_default, train_given
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results

@@ -26,7 +26,7 @@ from svdd.monitor.history.history import History
 from svdd.monitor.history.repeats import were_seen
 from svdd.monitor.history.silence import recall, recent_readings
 from svdd.monitor.model import AnyScorer, MonitorModel
-from svdd.monitor.pipeline.pipelines import outlier_label_of
+from svdd.monitor.pipeline.steps import outlier_label_of
 from svdd.monitor.scorer import Scorer
 from svdd.monitor.summary import Summary
 from svdd.monitor.training import MonitorFit

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from svdd.monitor.calibration.threshold import Threshold
 from svdd.monitor.events.sensors import Habits
-from svdd.monitor.pipeline.pipelines import PipelineScorer
+from svdd.monitor.pipeline.scorer import PipelineScorer
 from svdd.monitor.scorer import Scorer
 from svdd.monitor.sensitivity import smallest_shifts
 from svdd.runtime.arrays import Floats

@@ -19,8 +19,10 @@ from svdd.monitor.detectors.states import States
 from svdd.monitor.detectors.training import Given, level_groups
 from svdd.monitor.history.folds import Fold
 from svdd.monitor.history.history import History
-from svdd.monitor.pipeline.directions import choose_examples
-from svdd.monitor.pipeline.pipelines import PipelineScorer, blank_codes, train_pipeline
+from svdd.monitor.pipeline.contributions import choose_examples
+from svdd.monitor.pipeline.scorer import PipelineScorer
+from svdd.monitor.pipeline.steps import blank_codes
+from svdd.monitor.pipeline.training import train_pipeline
 from svdd.monitor.scorer import Scorer
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import to_plain

@@ -79,7 +79,7 @@ def train_confined(
         census = run_pass("Setting the radius", Census.of, **options)
         squared_radius = census.squared_radius(share)
         if (
-            centre.expansion.basis.rough is None
+            centre.expansion.basis.float32 is None
             or abs(squared_radius - boundary.level) < margin / 2
         ):
             break

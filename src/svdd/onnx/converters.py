@@ -18,7 +18,8 @@ from svdd.classifier.model import PairwiseModel
 from svdd.monitor.detectors.lenses import Whitening
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.model import MonitorModel
-from svdd.monitor.pipeline.pipelines import PipelineScorer, last_step
+from svdd.monitor.pipeline.scorer import PipelineScorer
+from svdd.monitor.pipeline.steps import last_step
 from svdd.monitor.whitening import Whitener
 from svdd.nystroem.estimator import NystroemSVDD
 from svdd.onnx import formulas

@@ -14,7 +14,7 @@ from sklearn.compose import ColumnTransformer
 from svdd.inputs.containers import Rows
 from svdd.inputs.numbers import REAL_KINDS
 from svdd.monitor.estimator import SVDDMonitor
-from svdd.monitor.pipeline.pipelines import split
+from svdd.monitor.pipeline.steps import split
 from svdd.runtime.arrays import dense
 from svdd.tables.cells import Cells, raw_columns
 

@@ -15,7 +15,7 @@ from svdd.inputs.containers import Rows, as_rows, native, with_columns
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import as_matrix
 from svdd.monitor.interface import Monitor
-from svdd.monitor.pipeline import pipelines
+from svdd.monitor.pipeline.steps import outlier_label_of, transform, unwrap
 from svdd.plotting.style import (
     ALARM,
     CLASS_COLOURS,
@@ -95,10 +95,10 @@ class BoundaryDisplay(Display):
                 with_columns(rows[np.zeros(xx.size, np.intp)], {0: xx.ravel(), 1: yy.ravel()})
             )
 
-        steps, core = pipelines.unwrap(estimator, "estimator_")
+        steps, core = unwrap(estimator, "estimator_")
         if not is_classifier(core):
             responses = estimator.decision_function(grid)[None]
-            is_outlier = find_outliers(y, pipelines.outlier_label_of(core), len(values))
+            is_outlier = find_outliers(y, outlier_label_of(core), len(values))
             groups = {"normal": ~is_outlier, "labelled outlier": is_outlier}
         else:
             if len(core.classes_) == 2:
@@ -184,7 +184,7 @@ class TuningDisplay(Display):
             It holds the figure and what was drawn.
         """
         check_is_fitted(estimator)
-        sphere = pipelines.unwrap(estimator, "estimator_")[1]
+        sphere = unwrap(estimator, "estimator_")[1]
         if getattr(sphere, "tuning_results_", None) is None:
             raise ValueError("Sigma was not tuned: fit with sigma='auto' and a radial kernel.")
         return cls(tuning_results=sphere.tuning_results_, sigma=sphere.sigma_).plot(ax)
@@ -234,5 +234,5 @@ def _is_support_vector(steps: list[BaseEstimator], core: BaseEstimator, X: Rows)
     """Match by value, since ``X`` need not be the training set. A default monitor shows none."""
     if isinstance(core, Monitor):
         return np.zeros(X.shape[0], bool)
-    vectors, rows = dense(core.support_vectors_), as_matrix(as_rows(pipelines.transform(steps, X)))
+    vectors, rows = dense(core.support_vectors_), as_matrix(as_rows(transform(steps, X)))
     return KDTree(vectors).query(dense(rows))[0] <= 1e-9 * np.ptp(vectors)

@@ -14,7 +14,7 @@ from svdd.inputs.containers import Rows, as_rows, as_table
 from svdd.inputs.times import YEAR_2001, as_datetimes, find_times
 from svdd.monitor.events.alarms import blame_shares
 from svdd.monitor.interface import Monitor
-from svdd.monitor.pipeline import pipelines
+from svdd.monitor.pipeline.steps import last_step, split, transform
 from svdd.plotting.style import ALARM, INK, NORMAL, PLAIN, Display, feature_names
 from svdd.runtime.arrays import Column, Data, Floats, Indices
 
@@ -64,10 +64,10 @@ class ControlChartDisplay(Display):
         ControlChartDisplay
             It holds the figure and what was drawn.
         """
-        rows, detector = as_rows(as_table(X)), pipelines.last_step(estimator)
+        rows, detector = as_rows(as_table(X)), last_step(estimator)
         events = []
         if isinstance(detector, Monitor):
-            seen = as_rows(pipelines.transform(pipelines.split(estimator)[0], rows))
+            seen = as_rows(transform(split(estimator)[0], rows))
             scores, found = detector.scores_and_events(seen, groups=groups)
             events = [cast(tuple[int, int, str], event[:3]) for event in found]
         else:

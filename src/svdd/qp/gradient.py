@@ -34,7 +34,7 @@ class LazyGradient:
     def __init__(self, problem: Problem, b: Floats, active: Indices) -> None:
         self.problem, self.b, self.active = problem, b, active
         self.values, self.errors = problem.linear.copy(), np.zeros(len(b))
-        self.is_rough, self.last_error = problem.gram.rough is not None, 0.0
+        self.is_rough, self.last_error = problem.gram.float32 is not None, 0.0
         support, weights = _nonzero(b)
         self.n_support = len(support)
         guessed = guesses(problem, support, weights, active) if len(active) < len(b) else None
@@ -98,7 +98,7 @@ class LazyGradient:
             places, weights = _nonzero(change)
             self._add(group.rows, self.near[places], weights)
         is_screened = can_screen(self.problem)
-        is_final = not self.is_rough and (is_screened or self.problem.gram.rough is not None)
+        is_final = not self.is_rough and (is_screened or self.problem.gram.float32 is not None)
         if len(self.near) < len(self.b):
             # Far rows are proven against exact values, before the search can end.
             self._admit(self._sharpen() if is_final and is_screened else self._ends(self.near))
@@ -108,7 +108,7 @@ class LazyGradient:
 
     def _add(self, rows: Indices, columns: Indices, weights: Floats) -> None:
         """Add a product to some values. After the float32 search, exact ones stay exact."""
-        if self.problem.gram.rough is None:
+        if self.problem.gram.float32 is None:
             self.values[rows] += self.problem.gram.product(rows, columns, weights)
             return
         if not self.is_rough:
@@ -131,8 +131,8 @@ class LazyGradient:
             rows = doubt = self.screen.run(chosen, self.near, ends)
         else:
             rows = doubt = np.flatnonzero(self.is_far)
-        if self.screen is not None and problem.gram.rough:  # its bound may be the closer one
-            doubt = doubt[self.errors[doubt] >= problem.gram.rough_errors(doubt)]
+        if self.screen is not None and problem.gram.float32:  # its bound may be the closer one
+            doubt = doubt[self.errors[doubt] >= problem.gram.float32_errors(doubt)]
         sums, self.errors[doubt] = problem.gram.estimate(doubt, *_nonzero(b))
         self.values[doubt], self.is_far[rows] = sums + problem.linear[doubt], False
         self.near = np.flatnonzero(~self.is_far)
@@ -142,7 +142,7 @@ class LazyGradient:
         problem, b, near = self.problem, self.b, self.near
         places, step = _nonzero(b[near] - screen.coefficients_of(near))
         moved, rounding = near[places], ROUNDING * np.abs(step).sum() ** 2
-        self.drift = math.sqrt(problem.gram.energy(moved, step) + rounding)
+        self.drift = math.sqrt(problem.gram.quadratic_form(moved, step) + rounding)
         reach = min(ends) - self.drift, max(ends) + self.drift
         rows = np.flatnonzero(in_doubt(problem, b, EVERY, screen.known, reach) & self.is_far)
         sums, errors = problem.gram.estimate(rows, moved, step)

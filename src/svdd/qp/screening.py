@@ -38,13 +38,13 @@ class Estimates(NamedTuple):
 def can_screen(problem: Problem) -> bool:
     """Whether it is a large sphere's problem, in a feature space where rows have length 1."""
     kernel = problem.gram.kernel
-    is_large = problem.gram.rough is not None or len(problem) >= MIN_ROWS
+    is_large = problem.gram.float32 is not None or len(problem) >= MIN_ROWS
     return problem.total > 0 and kernel.radial and not kernel.precomputed and is_large
 
 
 def _cost(gram: Gram, columns: Indices) -> int:
     """Of one row's sum, in float32 values."""
-    return len(columns) * (FLOAT64_COST if gram.rough is None else 1)
+    return len(columns) * (FLOAT64_COST if gram.float32 is None else 1)
 
 
 def in_doubt(
@@ -130,10 +130,10 @@ class Screen:
 def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) -> Floats | None:
     """The gradient from landmarks, without a bound, if that is faster than float32 and as close."""
     gram = problem.gram
-    if gram.rough is None or not can_screen(problem) or len(support) < MIN_GUESSED_COLUMNS:
+    if gram.float32 is None or not can_screen(problem) or len(support) < MIN_GUESSED_COLUMNS:
         return None
     surrogate, trial = Surrogate(gram, support, weights, rows), rows[trial_rows(len(rows))]
-    if np.median(surrogate.likely_errors(trial)) > np.median(gram.rough_errors(trial)):
+    if np.median(surrogate.likely_errors(trial)) > np.median(gram.float32_errors(trial)):
         return None
     return surrogate.values(rows) + problem.linear[rows]
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from svdd.kernels import Basis, Gram, Point
-from svdd.kernels.bounds.surrogate import energy
+from svdd.kernels.bounds.surrogate import quadratic_form
 from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
 
@@ -61,7 +61,7 @@ class SphereModel:
         if not self.is_provisional:
             return 0.0
         gram = Gram.of(self.centre.kernel, self.basis.vectors, self.basis.columns)
-        return self.centre.constant - energy(gram, self.centre.expansion.weights)
+        return self.centre.constant - quadratic_form(gram, self.centre.expansion.weights)
 
     @property
     def level(self) -> float:

@@ -16,7 +16,7 @@ import numpy as np
 
 from svdd.inputs.sampling import cut, evenly, near_cut, weighted_quantile
 from svdd.kernels import Basis, Gram
-from svdd.kernels.backends.tiles import SECONDS_PER_VALUE
+from svdd.kernels.backends.costs import SECONDS_PER_VALUE
 from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.runtime.threads import in_parts

@@ -107,7 +107,7 @@ class ExactSphere:
         support = np.flatnonzero(solution.coefficients != 0)
         b, errors = solution.coefficients[support], solution.errors[support]
         if errors.any() and len(support) <= MAX_PAIRED_VECTORS:
-            return gram.energy(support, b), False
+            return gram.quadratic_form(support, b), False
         sums = solution.gradient[support] - self.solved.problem.linear[support]
         return float(np.sum(b * sums + np.abs(b) * errors)), bool(errors.any())
 

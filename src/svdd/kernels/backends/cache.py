@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 
 from svdd.inputs.batches import batches
-from svdd.kernels.backends.base import Columns, ProfileBackend, StoredBackend
+from svdd.kernels.backends.base import Columns, ProfileBackend
+from svdd.kernels.backends.stored import StoredBackend
 from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Floats, Indices, Matrix
 from svdd.runtime.jit import compiled

@@ -3,13 +3,10 @@
 import numpy as np
 
 from svdd.inputs.structure import MAX_DENSITY, MIN_SPARSE_COLUMNS, dense_if_full
-from svdd.kernels.backends.base import (
-    Backend,
-    DenseBackend,
-    ProfileBackend,
-    SparseBackend,
-    StoredBackend,
-)
+from svdd.kernels.backends.base import Backend, ProfileBackend
+from svdd.kernels.backends.dense import DenseBackend
+from svdd.kernels.backends.sparse import SparseBackend
+from svdd.kernels.backends.stored import StoredBackend
 from svdd.kernels.backends.uncompiled import CallableBackend, LinearBackend
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import probe, subtract_row, typical_row

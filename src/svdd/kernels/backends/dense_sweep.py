@@ -14,14 +14,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from svdd.kernels.backends.tiles import (
-    CANCELLATION,
-    PACKING_COST,
-    SECONDS_PER_TERM,
-    SECONDS_PER_VALUE,
-    round_up,
-    scratch,
-)
+from svdd.kernels.backends.costs import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
+from svdd.kernels.backends.tiles import CANCELLATION, round_up, scratch
 from svdd.kernels.profiles import BYTES, Profile, apply_profile
 from svdd.runtime.arrays import Floats, Indices, aligned, read_only
 from svdd.runtime.jit import compiled, reduction, subroutine

@@ -12,9 +12,6 @@ CANCELLATION = 1e-3
 # The sparse and stored sweeps put rows in the lanes of one long vector, and pass *sources* by it.
 LINE_BYTES = 256
 TILE_SOURCES = 48
-# Rough costs on one core. They only decide how work is cut into pieces.
-SECONDS_PER_VALUE, SECONDS_PER_TERM, SECONDS_PER_ENTRY = 5e-10, 3e-11, 8e-11
-PACKING_COST = 32  # moving a row into its lane, in kernel values
 
 
 def round_up(count: int, multiple: int) -> int:

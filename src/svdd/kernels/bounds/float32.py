@@ -29,14 +29,14 @@ USEFUL_GAMMAS = 1e-16, 1e16  # squares then neither overflow nor vanish
 
 
 @dataclass(frozen=True)
-class Rough:
+class Float32Backend:
     backend: ProfileBackend
     n_roundings: int
 
     @classmethod
     def of(
         cls, backend: Backend, own_rows: Indices, loosest: float = USEFUL_SQUARES[1]
-    ) -> Rough | None:
+    ) -> Float32Backend | None:
         """The float32 twin of a back end, if it has one that is of use for rows like these."""
         if not isinstance(backend, ProfileBackend) or backend.profile.shape != GAUSSIAN:
             return None

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.sampling import evenly
-from svdd.kernels.backends.base import DenseBackend
-from svdd.kernels.backends.tiles import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
-from svdd.kernels.bounds.float32 import Rough
+from svdd.kernels.backends.costs import PACKING_COST, SECONDS_PER_TERM, SECONDS_PER_VALUE
+from svdd.kernels.backends.dense import DenseBackend
+from svdd.kernels.bounds.float32 import Float32Backend
 from svdd.kernels.origins import squared_norms, typical_row
 from svdd.kernels.profiles import GAUSSIAN, Profile
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense, read_only
@@ -45,7 +45,10 @@ class Floor:
         terms, weights = _lower_terms(dense(Z), b, gamma, dense(typical))
         profile = Profile(True, GAUSSIAN, gamma, shift=0.0)
         backend = DenseBackend(profile, read_only(terms), typical_row(terms)).in_float32()
-        self.rough, self.mass = Rough(backend, backend.n_roundings), np.abs(weights).sum()
+        self.float32, self.mass = (
+            Float32Backend(backend, backend.n_roundings),
+            np.abs(weights).sum(),
+        )
         # The cells' means are rounded to the columns' offsets, and a kernel's slope is below 1.
         rounding = np.spacing(np.abs(backend.origin).sum()) * math.sqrt(gamma)
         self.total = b.sum() + 2 * rounding * self.mass
@@ -54,9 +57,9 @@ class Floor:
     def __call__(self, X: Matrix, rows: Indices) -> Floats:
         if not isinstance(X, np.ndarray):
             X, rows = dense(X[rows]), np.arange(len(rows))
-        sums = self.rough.backend.product(table := read_only(X), rows, self.pack)
+        sums = self.float32.backend.product(table := read_only(X), rows, self.pack)
         with np.errstate(invalid="ignore"):  # far rows give anything, and have no error bound
-            return self.mass * np.fmax(sums - self.rough.errors(table, rows), -1.0) - self.total
+            return self.mass * np.fmax(sums - self.float32.errors(table, rows), -1.0) - self.total
 
 
 def could_pay(b: Floats, n_features: int, n_rows: int, seconds_per_value: float) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from svdd.inputs.sampling import evenly
-from svdd.kernels.backends.tiles import SECONDS_PER_TERM
+from svdd.kernels.backends.costs import SECONDS_PER_TERM
 from svdd.kernels.gram import Gram
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.origins import N_PROBED_ROWS, squared_norms
@@ -37,17 +37,17 @@ GROUP = 2  # the fewest vectors in a group, for each landmark
 ROUNDING, MARGIN = 1e-13, 1.05
 LEAST_SQUARED_POWER = 1e-6
 SECONDS_PER_GROUP = 1e-3
-MIN_ENERGY_COLUMNS, NEGLIGIBLE = 200_000, 1e-7
+MIN_SURROGATE_COLUMNS, NEGLIGIBLE = 200_000, 1e-7
 
 
-def energy(gram: Gram, weights: Floats) -> float:
+def quadratic_form(gram: Gram, weights: Floats) -> float:
     """``weights @ K @ weights``; from landmarks where they leave nothing, as with few columns."""
     columns = np.arange(len(gram))
-    if len(columns) > MIN_ENERGY_COLUMNS:
+    if len(columns) > MIN_SURROGATE_COLUMNS:
         surrogate = Surrogate(gram, columns, weights, columns[:0])
         if surrogate.residual**2 < NEGLIGIBLE:
             return float(np.sum(surrogate.parts.sum(axis=1) ** 2) - surrogate.mass**2)
-    return gram.energy(columns, weights)
+    return gram.quadratic_form(columns, weights)
 
 
 class Surrogate:
@@ -123,7 +123,7 @@ class Surrogate:
         """At least the length of r."""
 
         def squares(z: Indices, w: Floats) -> Floats:
-            return np.array([self.gram.energy(z, w) + w.sum() ** 2, np.abs(w).sum() ** 2])
+            return np.array([self.gram.quadratic_form(z, w) + w.sum() ** 2, np.abs(w).sum() ** 2])
 
         whole, masses = self._for_each_group(squares).T
         left = np.maximum(whole - squared_norms(self.parts.T), 0.0)
