@@ -1,23 +1,25 @@
-"""The one way in which this package compiles a function."""
+"""The decorators with which this package compiles its functions.
 
-import sys
+Python calls a `compiled` function. That may call a `subroutine`, an `allocator` or a `reduction`,
+which are inlined into it. Nothing here changes how numba treats anyone else's code.
+"""
+
 from collections.abc import Callable
-from contextlib import suppress
-from typing import NoReturn, TypeVar, cast
+from typing import NoReturn, cast
 
 import numba
-from numba.core import event
 
-from svdd.runtime.code_cache import CodeCache
+from svdd.runtime.code_cache import cache_for
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-# Fused multiply-adds alone: the other fast-math flags would assume away infinite bounds.
-OPTIONS = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract"}}
-INLINED = {**OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+OPTIONS = {
+    "no_cfunc_wrapper": True,  # nothing calls them from C, and a wrapper takes time to compile
+    "error_model": "numpy",  # division by zero gives infinity, and needs no test
+    # Fused multiply-adds alone: the other fast-math flags would assume away infinite bounds.
+    "fastmath": {"contract"},
+}
+INLINED = OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
 # Without numba's runtime, passing an array costs no atomic count of references.
-LEAF = {**INLINED, "_nrt": False}
-NOTICE = "svdd is compiling its loops for this processor. That takes some seconds, once."
+WITHOUT_RUNTIME = INLINED | {"_nrt": False}
 
 
 def compiled[Function: Callable[..., object]](function: Function) -> Function:
@@ -25,14 +27,13 @@ def compiled[Function: Callable[..., object]](function: Function) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
     dispatcher = numba.njit(function, nogil=True, **OPTIONS)
-    with suppress(RuntimeError):  # numba's way of saying that it found no writable folder
-        dispatcher._cache = CodeCache(function)  # noqa: SLF001
+    dispatcher._cache = cache_for(function)  # noqa: SLF001
     return cast(Function, dispatcher)
 
 
 def subroutine[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function that only compiled code calls, and that creates no arrays."""
-    return cast(Function, numba.njit(function, **LEAF))
+    return cast(Function, numba.njit(function, **WITHOUT_RUNTIME))
 
 
 def allocator[Function: Callable[..., object]](function: Function) -> Function:
@@ -42,25 +43,8 @@ def allocator[Function: Callable[..., object]](function: Function) -> Function:
 
 def reduction[Function: Callable[..., object]](function: Function) -> Function:
     """A `subroutine` whose sum may be taken in any order, which lets the compiler vectorise it."""
-    return cast(Function, numba.njit(function, **{**LEAF, "fastmath": {"contract", "reassoc"}}))
-
-
-class FirstCompilation(event.Listener):
-    """Explains the wait, once, where a person is watching."""
-
-    is_due = True
-
-    def on_start(self, started: event.Event) -> None:
-        if self.is_due and started.data["dispatcher"].py_func.__module__.startswith("svdd."):
-            self.is_due = False
-            if "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()):
-                print(NOTICE, file=sys.stderr, flush=True)
-
-    def on_end(self, ended: event.Event) -> None:
-        """There is nothing more to say."""
-
-
-event.register("numba:compile", FirstCompilation())
+    options = WITHOUT_RUNTIME | {"fastmath": {"contract", "reassoc"}}
+    return cast(Function, numba.njit(function, **options))
 
 
 def _refuse_to_interpret(*arguments: object) -> NoReturn:
