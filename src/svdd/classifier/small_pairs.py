@@ -14,9 +14,9 @@ import numpy as np
 from svdd.classifier.layout import pair_number, row_against
 from svdd.kernels import Gram
 from svdd.qp import Settings
+from svdd.qp.block_matrix import BlockMatrix
 from svdd.qp.kkt import settle
 from svdd.qp.pair_steps import WIDTH, pair_steps
-from svdd.qp.quarters import Quarters
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled
 from svdd.runtime.progress import Report
@@ -137,10 +137,10 @@ def _solve_groups(
                 b[k], g[k], lines[k] = 0.0, -1.0 if k < n_first else 1.0, -1
             lines[width] = 0
             ranges = starts[i] - starts[one[0]], n_first, starts[j] - starts[other[0]], n_second
-            quarters = Quarters(blocks[0], blocks[1], blocks[2], ranges, lines)
+            matrix = BlockMatrix(blocks[0], blocks[1], blocks[2], ranges, lines)
             budget = MIN_STEPS + STEPS_PER_ROW * n
             budget = budget if budget < problems.max_iter else int(problems.max_iter)
-            n_steps, _ = pair_steps(K, quarters, diagonal, lower, upper, b, g, tol / 2, budget)
+            n_steps, _ = pair_steps(K, matrix, diagonal, lower, upper, b, g, tol / 2, budget)
             gap, offset, is_trusted = settle(b, g, lower, upper, lengths, tol)
             if is_trusted and gap <= tol:
                 pair, n_solved = pair_number(i, j, len(starts) - 1), n_solved + 1
