@@ -1,5 +1,6 @@
 """Data and independent calculations that the tests share. Nothing here uses svdd's own maths."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -12,6 +13,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals or rlimits")
+needs_cvxopt = pytest.mark.skipif(
+    importlib.util.find_spec("cvxopt") is None,
+    reason="needs the extra 'cvxopt', which has no build for Python 3.15",
+)
+DENSE_SOLVERS = [pytest.param("cvxopt", marks=needs_cvxopt), "scipy"]
 
 
 def run_python(code, **environment):

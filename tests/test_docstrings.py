@@ -31,6 +31,8 @@ def public_names():
 
 @pytest.mark.parametrize("name", sorted(set(public_names())))
 def test_parameters_and_returns(name):
+    if name.startswith("svdd.onnx"):
+        pytest.importorskip("svdd.onnx", exc_type=ImportError)
     faults = validate(name)["errors"]
     assert [text for code, text in faults if code[:2] in ("PR", "RT") or code == "GL08"] == []
 

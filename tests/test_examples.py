@@ -29,20 +29,25 @@ PRINTED_IN_NOTEBOOKS = {
         r"missing since 2024-03-05 10:40:00, in \['current'\]",
     ]
 }
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    if "```python" in page.read_text("utf-8")
-]
+DEPRECATIONS_FAIL = "error::DeprecationWarning,error::FutureWarning"
+ENVIRONMENT = {**os.environ, "MPLBACKEND": "Agg", "PYTHONWARNINGS": DEPRECATIONS_FAIL}
+
+
+def programs_in_the_docs():
+    """Each page's blocks as one program. A page that exports to ONNX also runs without that."""
+    for page in sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")]):
+        blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        without_onnx = [block for block in blocks if "onnx" not in block]
+        if without_onnx:
+            yield pytest.param("\n".join(without_onnx), id=page.name)
+        if blocks != without_onnx:
+            yield pytest.param("\n".join(blocks), id=f"{page.name}-onnx")
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_script(name):
-    command, environment = (
-        [sys.executable, ROOT / "examples" / name],
-        {**os.environ, "MPLBACKEND": "Agg"},
-    )
-    assert re.search(SCRIPTS[name], subprocess.check_output(command, env=environment, text=True))
+    command = [sys.executable, ROOT / "examples" / name]
+    assert re.search(SCRIPTS[name], subprocess.check_output(command, env=ENVIRONMENT, text=True))
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
@@ -60,12 +65,12 @@ def test_notebook(path, monkeypatch):
         assert re.search(pattern, printed)
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_code_in_the_docs(page, tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    environment = {**os.environ, "MPLBACKEND": "Agg"}
+@pytest.mark.parametrize("code", list(programs_in_the_docs()))
+def test_code_in_the_docs(code, tmp_path):
+    if "onnx" in code:
+        pytest.importorskip("svdd.onnx", exc_type=ImportError)
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
 

@@ -1,12 +1,11 @@
 import sys
 
-import cvxopt.solvers
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-from support import classifier_gap, gaussian, normal, sphere_gap, two_classes
+from support import classifier_gap, gaussian, needs_cvxopt, normal, sphere_gap, two_classes
 
 from svdd import SVDD, SMOClassifier
 
@@ -24,23 +23,30 @@ def test_fallback_when_cvxopt_is_missing(monkeypatch):
     assert_scipy_takes_over("not installed")
 
 
+@needs_cvxopt
 def test_fallback_when_cvxopt_raises(monkeypatch):
     def singular(*args, **kwargs):
         raise ValueError("Rank(A) < p")
 
-    monkeypatch.setattr(cvxopt.solvers, "qp", singular)
+    monkeypatch.setattr("cvxopt.solvers.qp", singular)
     assert_scipy_takes_over("Rank")
 
 
+@needs_cvxopt
 @pytest.mark.parametrize("status", ["optimal", "unknown"])
 @pytest.mark.parametrize("value", [1 / 60, np.nan])
 def test_fallback_when_cvxopt_returns_a_wrong_answer(monkeypatch, status, value):
+    import cvxopt
+
     answer = {"status": status, "x": cvxopt.matrix(value, (60, 1)), "iterations": 3}
-    monkeypatch.setattr(cvxopt.solvers, "qp", lambda *args, **kwargs: answer)
+    monkeypatch.setattr("cvxopt.solvers.qp", lambda *args, **kwargs: answer)
     assert_scipy_takes_over("cvxopt")
 
 
+@needs_cvxopt
 def test_cvxopt_keeps_its_global_options_and_prints_nothing(capfd):
+    import cvxopt.solvers
+
     SVDD(sigma=1.0, solver="cvxopt").fit(normal(30, 2))
     assert cvxopt.solvers.options == {}
     assert capfd.readouterr().out == ""
@@ -60,6 +66,7 @@ def test_max_iter_ends_the_fit_with_a_warning(model):
     assert np.isfinite(model.decision_function(X)).all()
 
 
+@needs_cvxopt
 def test_auto_finishes_a_stalled_fit_with_a_dense_backend(monkeypatch):
     monkeypatch.setattr("svdd.qp.smo.step_budget", lambda n_rows: 5)
     X, y = two_classes()
@@ -68,6 +75,15 @@ def test_auto_finishes_a_stalled_fit_with_a_dense_backend(monkeypatch):
     assert classifier_gap(model, gaussian(X, X), 1.0, y) < 1e-3
     with pytest.warns(ConvergenceWarning, match="Scale the columns"):
         SMOClassifier(gamma=1.0, solver="smo").fit(X, y)
+
+
+def test_auto_finishes_a_stalled_fit_with_scipy_where_cvxopt_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cvxopt", None)
+    monkeypatch.setattr("svdd.qp.smo.step_budget", lambda n_rows: 5)
+    X, y = two_classes(100)
+    model = SMOClassifier(gamma=1.0).fit(X, y)
+    assert model.solver_ == "scipy"
+    assert classifier_gap(model, gaussian(X, X), 1.0, y) < 1e-3
 
 
 @pytest.mark.parametrize("sigma", [0.1, 0.5, 3.0, 100.0])

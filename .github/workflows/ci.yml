@@ -14,19 +14,23 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", script: .ci/run }
-          - { python: "3.13", script: .ci/run, newest: "yes" }
-          - { python: "3.11", script: .ci/oldest }
-          - { python: "3.13", script: .ci/numba-next }
-          - { python: "3.13", script: .ci/packaging }
+        script: [.ci/run, .ci/numba-next, .ci/packaging]
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: bash ${{ matrix.script }}
-        env:
-          NEWEST: ${{ matrix.newest }}
+
+  # The README's two commands. Python 3.15 has no cvxopt or onnxruntime, so their tests skip.
+  latest-python:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.15"
+      - run: python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/python examples/quickstart.py
+      - run: .venv/bin/pip install ".[dev]" && .venv/bin/pytest

@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from support import classifier_gap, sphere_gap
+from support import DENSE_SOLVERS, classifier_gap, sphere_gap
 
 from svdd import SVDD, NystroemSVDD, SMOClassifier
 
@@ -72,12 +73,12 @@ def with_textbook_bounds(model, y):
     return model
 
 
+@pytest.mark.parametrize("solver", DENSE_SOLVERS)
 @given(data(40), models)
-def test_the_backends_agree(data, model):
+def test_the_backends_agree(solver, data, model):
     X, y, _ = data
     ours = with_textbook_bounds(model, y).set_params(solver="smo").fit(X, y)
-    for solver in "cvxopt", "scipy":
-        assert_same_function(clone(model).set_params(solver=solver).fit(X, y), X, ours, X)
+    assert_same_function(clone(model).set_params(solver=solver).fit(X, y), X, ours, X)
 
 
 @given(data(700), models)

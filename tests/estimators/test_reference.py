@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import coefficients, reference_cases
+from support import DENSE_SOLVERS, coefficients, reference_cases
 
 from svdd import SVDD, SMOClassifier
 
-pytestmark = pytest.mark.parametrize("solver", ["smo", "cvxopt", "scipy"])
+pytestmark = pytest.mark.parametrize("solver", ["smo", *DENSE_SOLVERS])
 
 
 @pytest.mark.parametrize("case", reference_cases("svdd"), ids=lambda case: case["name"])

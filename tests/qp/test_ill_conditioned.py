@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from support import (
+    DENSE_SOLVERS,
     classifier_gap,
     two_classes,
 )
@@ -31,7 +32,7 @@ def test_an_unscaled_polynomial_ends_with_the_solution_or_says_to_scale(solver, 
         assert classifier_gap(model, (model.gamma_ * exact @ exact.T) ** 4, 10.0, y) < 0.1
 
 
-@pytest.mark.parametrize("solver", ["smo", "cvxopt", "scipy"])
+@pytest.mark.parametrize("solver", ["smo", *DENSE_SOLVERS])
 def test_a_linear_kernel_on_huge_features(solver):
     X, y = two_classes(60, shift=6.0)
     sphere = SVDD(kernel="linear", solver=solver).fit(X * 1e8)

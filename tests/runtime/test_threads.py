@@ -9,7 +9,7 @@ import joblib
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from support import linux_only, normal, run_python, two_classes
+from support import linux_only, needs_cvxopt, normal, run_python, two_classes
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from svdd import SVDD, NystroemSVDD, SMOClassifier, SVDDMonitor
@@ -73,6 +73,7 @@ def test_the_default_thread_count_follows_the_limits_around_it():
     assert run_python(code, OMP_NUM_THREADS="1") == "1"
 
 
+@needs_cvxopt
 def test_importing_cvxopt_leaves_all_threads():
     code = "{}from svdd.runtime.threads import Team; print(Team(None).size)"
     assert run_python(code.format("import cvxopt.blas; ")) == run_python(code.format(""))

@@ -13,8 +13,9 @@ try:
     from svdd.onnx.checking import N_ROWS, check_export
 except ImportError as error:
     raise ImportError(
-        f"svdd.onnx needs a working skl2onnx and onnxruntime ({error}). svdd's extra 'onnx' "
-        "installs them, with a scikit-learn that suits them."
+        f"svdd.onnx needs svdd's extra 'onnx' ({error}). It installs skl2onnx and onnxruntime, "
+        "with a scikit-learn that suits them. It needs Python 3.14, since onnxruntime has no "
+        "build for 3.15."
     ) from error
 
 from svdd.onnx.converters import refuse_unexportable, register

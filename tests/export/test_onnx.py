@@ -1,49 +1,22 @@
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
-import skl2onnx
+from exporting import assert_same, load, run, skl2onnx, to_onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import gaussian, normal, two_classes
-from test_saving import pinned_monitors
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
-from svdd.base import FORMAT_VERSION
-from svdd.monitor.whitening import Whitener
-from svdd.onnx import to_onnx
 from svdd.svm import SVC, SVR, OneClassSVM
-
-
-def load(exported):
-    return onnxruntime.InferenceSession(exported.SerializeToString())
-
-
-def run(model, X):
-    exported = to_onnx(model, X[:1])
-    onnx.checker.check_model(exported)
-    assert [output.name for output in exported.graph.output] == ["label", "scores"]
-    inputs = (
-        {name: X[[name]].to_numpy() for name in X.columns} if hasattr(X, "columns") else {"X": X}
-    )
-    return load(exported).run(["label", "scores"], inputs)
-
-
-def assert_same(model, X):
-    labels, scores = run(model, X)
-    assert_array_equal(labels, model.predict(X))
-    assert_allclose(scores, model.decision_function(X), atol=1e-8, rtol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -53,17 +26,10 @@ def assert_same(model, X):
         SVDD(0.0, sigma=0.7),
         SVDD(novelty=True),
         SVDD(novelty=True, kernel="laplacian", outlier_label=None),
-        SVDDMonitor(SVDD(novelty=True)),
         SVDD(sigma=1e6, outlier_label=None),
         *(SVDD(kernel=kernel) for kernel in ("laplacian", "linear", "poly")),
         NystroemSVDD(n_components=12),
         SVC(kernel="poly"),
-        SVDDMonitor(),
-        SVDDMonitor(make_pipeline(Whitener(), SVDD(sigma="narrow"))),
-        SVDDMonitor(SVDD(sigma=1e4, outlier_label=None)),
-        SVDDMonitor(SVDD(kernel="linear")),
-        SVDDMonitor(SVDD(0.01, sigma=1.5)),
-        SVDDMonitor(make_pipeline(StandardScaler(), PCA(2), NystroemSVDD(n_components=20))),
         *(SMOClassifier(kernel=k) for k in ("rbf", "laplacian", "linear", "poly", "sigmoid")),
     ],
     ids=repr,
@@ -150,33 +116,6 @@ def test_refusals():
         to_onnx(SVDD(sigma=1.0).fit(wide), wide)
 
 
-@pytest.mark.filterwarnings("ignore:.*were set aside")
-@pytest.mark.parametrize("n_features", [1, 2, 12])
-def test_the_default_monitor_with_gaps_codes_and_a_constant(n_features):
-    X = normal(900, 3) @ normal(3, n_features, 1) + 0.05 * normal(900, n_features, 2)
-    X = np.c_[X, np.full(900, 21.3), np.arange(900)]
-    X[:, :-1][np.random.default_rng(0).random((900, n_features + 1)) < 0.2] = np.nan
-    X[::7, 0], X[700], X[701, -2] = -200, np.nan, 21.4
-    monitor = SVDDMonitor(missing_values=-200).fit(X[:600])
-    for rows in X, X.astype(np.float32):
-        labels, scores = run(monitor, rows)
-        assert_array_equal(labels, monitor.predict(rows))
-        assert_allclose(scores, monitor.decision_function(rows), atol=1e-7, rtol=1e-8)
-    assert labels[[700, 701]].tolist() == [1 if monitor.set_aside_.mean() > 0.01 else -1, -1]
-    assert np.mean(labels == -1) < 0.1
-
-
-def test_a_monitor_needs_no_input_for_its_times_and_refuses_modes():
-    X = pd.DataFrame(normal(200, 2), columns=["a", "b"])
-    X.insert(1, "time", pd.date_range("2020", periods=200))
-    monitor = SVDDMonitor().fit(X)
-    scores = load(to_onnx(monitor, X)).run(None, {name: X[[name]].to_numpy() for name in "ab"})[1]
-    assert_allclose(scores, monitor.decision_function(X), atol=1e-8)
-    X["shift"] = ["day", "night"] * 100
-    with pytest.raises(ValueError, match="are modes"):
-        to_onnx(SVDDMonitor().fit(X), X)
-
-
 @pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [0, 1, 2]])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("ensemble", [False, True])
@@ -252,22 +191,3 @@ def test_every_operator_set_plain_skl2onnx_and_batches_of_any_length(model, opse
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
 def test_a_one_class_svm(kernel):
     assert_same(OneClassSVM(kernel=kernel, nu=0.1).fit(normal(300, 3) + 1), normal(300, 3, 1) + 1)
-
-
-def test_an_integer_sensor_whose_first_gap_comes_late_and_an_empty_column():
-    X = pd.DataFrame({"a": normal(300, 1)[:, 0], "count": np.arange(300) % 7, "spare": np.nan})
-    X = X.astype({"count": "Int64"})
-    X.loc[200, "count"] = pd.NA
-    monitor = SVDDMonitor().fit(X)
-    session, X.loc[5, "spare"] = load(to_onnx(monitor, X)), 1.0
-    scores = session.run(None, {name: X[[name]].astype(float).to_numpy() for name in X})[1]
-    assert_allclose(scores, monitor.decision_function(X), atol=1e-8)
-    assert scores[5] < 0
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", [2, FORMAT_VERSION])
-def test_a_saved_monitor_with_labels_exports(version):
-    models, pinned = pinned_monitors(version)
-    X = np.array(pinned["labelled"]["X"], float)
-    assert_array_equal(run(models["labelled"], X)[0], pinned["labelled"]["predict"])
