@@ -38,10 +38,16 @@ def solve(
         return _cvxopt_or_scipy(problem)
     solution = smo(problem, start or choose_start(problem), settings.max_iter, report)
     if settings.solver == "auto":
-        for backend, max_rows in RESCUE_ROWS.items():
-            if solution.outcome.status is Status.STALLED and len(problem) <= max_rows:
-                with suppress(BackendError):
-                    solution = _best(problem, [solution, solve_dense(problem, backend)])
+        return _rescue(problem, solution)
+    return solution
+
+
+def _rescue(problem: Problem, solution: Solution) -> Solution:
+    """Give a small problem on which SMO stalled to the dense backends, one after the other."""
+    for backend, max_rows in RESCUE_ROWS.items():
+        if solution.outcome.status is Status.STALLED and len(problem) <= max_rows:
+            with suppress(BackendError):
+                solution = _best(problem, [solution, solve_dense(problem, backend)])
     return solution
 
 
@@ -56,14 +62,17 @@ def _best(problem: Problem, attempts: list[Solution]) -> Solution:
 
 
 def _cvxopt_or_scipy(problem: Problem) -> Solution:
+    """Solve with cvxopt, or warn and turn to scipy if cvxopt is missing or does not converge."""
     attempts = []
     try:
-        attempts.append(solve_dense(problem, "cvxopt"))
-        if attempts[0].converged or len(problem) > MAX_ROWS["scipy"]:
-            return attempts[0]
-        cause = f"cvxopt stopped at a KKT gap of {attempts[0].outcome.gap:.1e}"
+        solution = solve_dense(problem, "cvxopt")
     except BackendError as error:
         cause = str(error)
+    else:
+        if solution.converged or len(problem) > MAX_ROWS["scipy"]:
+            return solution
+        attempts.append(solution)
+        cause = f"cvxopt stopped at a KKT gap of {solution.outcome.gap:.1e}"
     warn(f"{cause}, so scipy's SLSQP takes over. solver='smo' needs neither, and is faster.")
     attempts.append(solve_dense(problem, "scipy"))
     return _best(problem, attempts)

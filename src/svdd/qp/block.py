@@ -18,30 +18,36 @@ def minimise_block(
     g: Floats,
     target_gap: float,
     max_steps: int,
-    is_rough: bool = False,
+    in_float32: bool = False,
 ) -> tuple[Floats, Floats, int]:
     """Improve the coefficients ``b`` of ``rows``, whose gradient is ``g``, holding all others.
 
     Bursts of pair steps choose which rows are free, and Newton steps between them solve for
-    those. If it ``is_rough``, one burst runs on float32 values, which are too coarse for Newton.
+    those. Only one burst runs ``in_float32``, whose values are too coarse for Newton's method.
     Returns the new coefficients, their gradient, and the number of pair steps.
     """
-    n = len(rows)
-    padded = np.concatenate([rows, rows[:1].repeat(-n % WIDTH)])
-    K = problem.gram.estimate_block(padded) if is_rough else problem.gram.block(padded, padded)
+    n_rows = len(rows)
+    # The padding repeats the first row. Its bounds are both zero, so it never moves.
+    padded = np.concatenate([rows, rows[:1].repeat(-n_rows % WIDTH)])
+    K = problem.gram.estimate_block(padded) if in_float32 else problem.gram.block(padded, padded)
     diagonal = K.diagonal().copy()
-    state = np.zeros((4, len(padded)))
-    state[:, :n] = problem.lower[rows], problem.upper[rows], b, g
-    lower, upper, b, g = state
+    vectors = np.zeros((4, len(padded)))
+    vectors[:, :n_rows] = [problem.lower[rows], problem.upper[rows], b, g]
+    lower, upper, b, g = vectors
 
-    n_steps = since_newton = 0
+    n_steps = 0
+    steps_since_newton = 0
     while True:
-        allowed = min(BURST * n + MIN_BURST, max_steps - n_steps)
+        allowed = min(BURST * n_rows + MIN_BURST, max_steps - n_steps)
         taken, gap = pair_steps(K, None, diagonal, lower, upper, b, g, target_gap, allowed)
-        n_steps, since_newton = n_steps + taken, since_newton + taken
-        if gap <= target_gap or taken < allowed or n_steps == max_steps or is_rough:
-            return b[:n], g[:n], n_steps
-        # Newton waits until the pair steps have cost about as much as it will.
-        if since_newton * n > newton_cost(int(np.sum((b > lower) & (b < upper)))):
+        n_steps += taken
+        is_done = gap <= target_gap or taken < allowed
+        if is_done or n_steps == max_steps or in_float32:
+            return b[:n_rows], g[:n_rows], n_steps
+
+        # Newton's method waits until the pair steps have cost about as much as it will.
+        steps_since_newton += taken
+        n_free = int(np.count_nonzero((b > lower) & (b < upper)))
+        if steps_since_newton * n_rows > newton_cost(n_free):
             newton_step(K, lower, upper, b, g)
-            since_newton = 0
+            steps_since_newton = 0

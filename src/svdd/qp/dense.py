@@ -15,7 +15,7 @@ from svdd.qp.kkt import NEGLIGIBLE, kkt_interval
 from svdd.qp.problem import Problem, Solution, conclude
 from svdd.runtime.arrays import Floats
 
-MAX_ROWS = {"cvxopt": 3000, "scipy": 600}
+MAX_ROWS = {"cvxopt": 3000, "scipy": 600}  # their time grows with the cube of the rows
 NEAR_BOUND = 1e-6  # how close to a bound these solvers stop, relative to the largest coefficient
 POLISHING_STEPS = 20  # pair steps for each row, beyond a thousand
 
@@ -25,6 +25,8 @@ class BackendError(Exception):
 
 
 class DenseProblem(NamedTuple):
+    """A `Problem` whose whole matrix is in memory."""
+
     K: Floats
     linear: Floats
     lower: Floats
@@ -42,8 +44,18 @@ def check_size(n_rows: int, solver: str) -> None:
 
 
 def solve_dense(problem: Problem, backend: str) -> Solution:
-    """Solve with one backend, in units that bring kernel values and coefficients near 1."""
+    """Solve with one backend, and judge its answer."""
     check_size(len(problem), backend)
+    scaled, unit = _scaled(problem)
+    scaled_b, n_iter = BACKENDS[backend](scaled)
+    if not np.isfinite(scaled_b).all():
+        raise BackendError(f"{backend} returned coefficients that are not finite")
+    b = _polish(problem, problem.feasible(scaled_b * unit))
+    return conclude(problem, b, problem.gradient(b), n_iter, backend)
+
+
+def _scaled(problem: Problem) -> tuple[DenseProblem, float]:
+    """The problem with kernel values and coefficients near 1, and the coefficients' unit."""
     rows = np.arange(len(problem))
     K = problem.gram.block(rows, rows)
     # Centring changes nothing while the sum is fixed, and makes a shifted kernel semidefinite.
@@ -53,20 +65,18 @@ def solve_dense(problem: Problem, backend: str) -> Solution:
     linear = linear - linear.mean()
 
     curvature = K.diagonal().mean() or 1.0
-    unit = problem.total or min(np.abs(linear).max() / curvature, problem.upper.max())
-    slope = max(curvature * unit, np.abs(linear).max())
+    steepest = np.abs(linear).max()
+    # A sphere's coefficients are on the scale of their sum, and a margin's on that of one step.
+    unit = problem.total or min(steepest / curvature, problem.upper.max())
+    gradient_unit = max(curvature * unit, steepest)
     scaled = DenseProblem(
-        K * (unit / slope),
-        linear / slope,
+        K * (unit / gradient_unit),
+        linear / gradient_unit,
         problem.lower / unit,
         problem.upper / unit,
         problem.total / unit,
     )
-    x, n_iter = BACKENDS[backend](scaled)
-    if not np.isfinite(x).all():
-        raise BackendError(f"{backend} returned coefficients that are not finite")
-    b = _polish(problem, problem.feasible(x * unit))
-    return conclude(problem, b, problem.gradient(b), n_iter, backend)
+    return scaled, unit
 
 
 def _cvxopt(problem: DenseProblem) -> tuple[Floats, int]:
@@ -75,6 +85,7 @@ def _cvxopt(problem: DenseProblem) -> tuple[Floats, int]:
     except ImportError as error:
         raise BackendError("cvxopt is not installed (the extra 'cvxopt' brings it)") from error
     n = len(problem.linear)
+    # The bounds, as G b <= limits.
     limits = np.concatenate([problem.upper, -problem.lower])
     finite = np.flatnonzero(limits < 1e10)  # one further off only unbalances the iterations
     signs = np.where(finite < n, 1.0, -1.0)
@@ -98,9 +109,15 @@ def _cvxopt(problem: DenseProblem) -> tuple[Floats, int]:
 def _slsqp(problem: DenseProblem) -> tuple[Floats, int]:
     K, linear, lower, upper, total = problem
     capacity = np.minimum(upper, 1.0)
+    start = capacity * (total / capacity.sum())
+
+    def objective_and_gradient(b: Floats) -> tuple[float, Floats]:
+        sums = K @ b
+        return float(b @ (sums / 2 + linear)), sums + linear
+
     result = optimize.minimize(
-        lambda x: (x @ (K @ x / 2 + linear), K @ x + linear),
-        capacity * (total / capacity.sum()),
+        objective_and_gradient,
+        start,
         jac=True,
         method="SLSQP",
         bounds=optimize.Bounds(lower, upper),
@@ -118,15 +135,17 @@ BACKENDS: dict[str, Callable[[DenseProblem], tuple[Floats, int]]] = {
 
 def _polish(problem: Problem, b: Floats) -> Floats:
     """Put the rows that lie next to a bound on it, and repair what that disturbs."""
-    lower, upper = problem.lower, problem.upper
+    lower = problem.lower
+    upper = problem.upper
     near = NEAR_BOUND * np.abs(b).max()
-    b = problem.feasible(np.where(b - lower <= near, lower, np.where(upper - b <= near, upper, b)))
+    nearer_bound = np.where(b - lower <= upper - b, lower, upper)
+    b = problem.feasible(np.where(np.abs(b - nearer_bound) <= near, nearer_bound, b))
     g = problem.gradient(b)
     top, bottom = kkt_interval(b, g, lower, upper)
     # A gap of a tenth of the gradient's range is no rounding error. The check will refuse it.
     if top - bottom > 0.1 * np.ptp(g) + 0.01 * abs(top + bottom):
         return b
     target_gap = NEGLIGIBLE * problem.tolerance((top + bottom) / 2)
-    return minimise_block(
-        problem, np.arange(len(b)), b, g, target_gap, POLISHING_STEPS * len(b) + 1000
-    )[0]
+    max_steps = POLISHING_STEPS * len(b) + 1000
+    b, _, _ = minimise_block(problem, np.arange(len(b)), b, g, target_gap, max_steps)
+    return b

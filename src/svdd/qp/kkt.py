@@ -10,22 +10,28 @@ import numpy as np
 from svdd.runtime.arrays import Floats
 from svdd.runtime.jit import compiled
 
-EPSILON, TINY = float(np.finfo(np.float64).eps), 1e-300
-# A coefficient is put on its bound from this close, relative to the largest coefficient, provided
-# that no gradient moves by more than a negligible share of the tolerance.
-SNAP, NEGLIGIBLE = 1e-12, 1e-3
+EPSILON = float(np.finfo(np.float64).eps)
+TINY = 1e-300  # stands in for zero where a scale must be positive
+NEGLIGIBLE = 1e-3  # of the tolerance: a change of the gradient that cannot affect the verdict
+SNAP = 1e-12  # of the largest coefficient: a distance from a bound that is mere rounding
 
 
 @compiled
 def kkt_interval(b: Floats, g: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     """The largest gradient that can fall and the smallest that can rise, or twice the only one."""
-    top, bottom = -np.inf, np.inf
+    top = -np.inf
+    bottom = np.inf
     for i in range(len(b)):
-        if g[i] != g[i]:
+        if np.isnan(g[i]):
             return np.nan, np.nan
+        # Written without branches, since the processor could not predict them.
         top = g[i] if (g[i] > top) & (b[i] > lower[i]) else top
         bottom = g[i] if (g[i] < bottom) & (b[i] < upper[i]) else bottom
-    return (bottom if top == -np.inf else top), (top if bottom == np.inf else bottom)
+    if top == -np.inf:
+        return bottom, bottom
+    if bottom == np.inf:
+        return top, top
+    return top, bottom
 
 
 @compiled
@@ -37,19 +43,29 @@ def settle(
     It cannot where rounding may have built up in a solver's updates. ``|K[i, j]|`` is at most
     ``lengths[i] * lengths[j]``.
     """
-    largest = longest = wear = free_sum = n_free = 0.0
+    largest_coefficient = 0.0
+    longest = 0.0
     for i in range(len(b)):
-        largest = abs(b[i]) if abs(b[i]) > largest else largest
-        longest = lengths[i] if lengths[i] > longest else longest
+        largest_coefficient = max(largest_coefficient, abs(b[i]))
+        longest = max(longest, lengths[i])
+
+    rounding_bound = 0.0
+    free_total = 0.0
+    n_free = 0
     for i in range(len(b)):
-        reach, below, above = lengths[i] * longest, b[i] - lower[i], upper[i] - b[i]
-        if below <= SNAP * largest and below * reach <= NEGLIGIBLE * tolerance:
-            b[i] = lower[i]
-        elif above <= SNAP * largest and above * reach <= NEGLIGIBLE * tolerance:
-            b[i] = upper[i]
+        largest_value = lengths[i] * longest  # in this row of K
+        # A row of tiny weight is close to both its bounds, and belongs on the nearer one.
+        bound = lower[i] if b[i] - lower[i] <= upper[i] - b[i] else upper[i]
+        distance = abs(b[i] - bound)
+        is_rounding = distance <= SNAP * largest_coefficient
+        if is_rounding and distance * largest_value <= NEGLIGIBLE * tolerance:
+            b[i] = bound
         else:
-            free_sum, n_free = free_sum + g[i], n_free + 1.0
-        wear += EPSILON * abs(b[i]) * reach
+            free_total += g[i]
+            n_free += 1
+        rounding_bound += EPSILON * abs(b[i]) * largest_value
+
     top, bottom = kkt_interval(b, g, lower, upper)
-    offset = free_sum / n_free if n_free else (top + bottom) / 2
-    return 0.0 if top < bottom else top - bottom, offset, wear <= NEGLIGIBLE * tolerance
+    gap = 0.0 if top < bottom else top - bottom  # a NaN stays one
+    offset = free_total / n_free if n_free else (top + bottom) / 2
+    return gap, offset, rounding_bound <= NEGLIGIBLE * tolerance

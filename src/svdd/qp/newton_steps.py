@@ -13,7 +13,7 @@ from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.jit import compiled
 
-RIDGE = 1e-12
+RIDGE = 1e-12  # of the diagonal, for each free row: safely above the factorisation's rounding
 # A step factors an n x n matrix, which takes n**3 operations and some passes over its entries.
 PASSES_OVER_ENTRIES = 500  # their cost for each entry, in operations
 OPERATIONS_PER_VISIT = 80  # what LAPACK does while a pair step visits one row
@@ -29,85 +29,123 @@ def newton_step(K: Floats, lower: Floats, upper: Floats, b: Floats, g: Floats) -
     free = np.flatnonzero((b > lower) & (b < upper))
     if len(free) < 2:
         return
-    lower, upper, goal, slopes = lower[free], upper[free], b[free], g[free] - g[free].mean()
+    lower = lower[free]
+    upper = upper[free]
+    slopes = g[free] - g[free].mean()
     with serial_blas():
-        factor, failed = lapack.dpotrf(_definite(K, free).T, clean=False, overwrite_a=True)
-        if failed:
+        goal = _newton_point(_definite(K, free), slopes, lower, upper, b[free])
+        if goal is None:
             return
-        inverse = lapack.dpotri(factor, overwrite_c=True)[0]
-        d, held = blas.dsymv(-1.0, inverse, slopes), np.empty(inverse.shape)
-        # Holding the sum is the first correction, along the row sums of the inverse.
-        sums = blas.dsymv(1.0, inverse, np.ones(len(free)))
-        if not sums.sum() > 0:
+        is_still_free = (goal > lower) & (goal < upper)
+        if not is_still_free.any():
             return
-        d -= sums * (d.sum() / sums.sum())
-        held[0] = sums / np.sqrt(sums.sum())
-        _follow(inverse.T, held, d, lower, upper, goal)
-
-        loose = (goal > lower) & (goal < upper)
         rounding_in_sum = np.sum(goal - b[free])
-        goal[loose] -= rounding_in_sum / max(int(loose.sum()), 1)
+        goal[is_still_free] -= rounding_in_sum / np.count_nonzero(is_still_free)
+
         move = np.zeros(len(b))
         move[free] = goal - b[free]
-        change = K @ move
-        descends = move[free] @ (slopes + change[free] / 2) < 0
-    if descends and loose.any() and np.all((lower <= goal) & (goal <= upper)):
+        gradient_change = K @ move
+        objective_change = move[free] @ (slopes + gradient_change[free] / 2)
+    if objective_change < 0 and np.all((lower <= goal) & (goal <= upper)):
         b[free] = goal
-        g += change
+        g += gradient_change
+
+
+def _newton_point(
+    hessian: Floats, slopes: Floats, lower: Floats, upper: Floats, b: Floats
+) -> Floats | None:
+    """Where the move from ``b`` ends, or None if the ``hessian`` is not positive definite.
+
+    Overwrites ``hessian`` and ``b``. LAPACK reads a transposed view without copying it.
+    """
+    factor, failed = lapack.dpotrf(hessian.T, clean=False, overwrite_a=True)
+    if failed:
+        return None
+    inverse, _ = lapack.dpotri(factor, overwrite_c=True)
+    direction = blas.dsymv(-1.0, inverse, slopes)
+
+    # Holding the sum is the first correction, along the row sums of the inverse.
+    row_sums = blas.dsymv(1.0, inverse, np.ones(len(b)))
+    total = row_sums.sum()
+    if not total > 0:
+        return None
+    direction -= row_sums * (direction.sum() / total)
+    corrections = np.empty(inverse.shape)
+    corrections[0] = row_sums / np.sqrt(total)
+
+    _follow(inverse.T, corrections, direction, lower, upper, b)
+    return b
 
 
 def _definite(K: Floats, free: Indices) -> Floats:
-    """Half of a positive definite matrix that acts as ``K`` on free moves that keep the sum."""
+    """The lower half of a positive definite matrix that acts as ``K`` on moves that keep the sum.
+
+    Such moves cannot see ``K[i, j] - shifts[i] - shifts[j]``. The shifts measure every row from
+    an anchor row, and add a constant of typical size so that the anchor's own row is not zero.
+    """
     diagonal = K.diagonal()[free]
     anchor = diagonal.argmin()
     shifts = K[free[anchor], free] - diagonal[anchor] / 2
-    shifts -= np.partition(diagonal - 2 * shifts, len(free) // 2)[len(free) // 2] / 2
-    H = np.empty((len(free), len(free)))
-    _gather_lower(K, free, shifts, H)
-    return H
+    squared_distances = diagonal - 2 * shifts
+    middle = len(free) // 2
+    shifts -= np.partition(squared_distances, middle)[middle] / 2
+    hessian = np.empty((len(free), len(free)))
+    _gather_lower(K, free, shifts, hessian)
+    return hessian
 
 
 @compiled
-def _gather_lower(K: Floats, free: Indices, shifts: Floats, H: Floats) -> None:
+def _gather_lower(K: Floats, free: Indices, shifts: Floats, hessian: Floats) -> None:
     for i in range(len(free)):
         for j in range(np.uintp(i + 1)):
-            H[i, j] = K[free[i], np.uintp(free[j])] - shifts[j] - shifts[i]
-        H[i, i] *= 1.0 + RIDGE * len(free)
+            hessian[i, j] = K[free[i], np.uintp(free[j])] - shifts[j] - shifts[i]
+        hessian[i, i] *= 1.0 + RIDGE * len(free)
 
 
 @compiled
 def _follow(
-    inverse: Floats, held: Floats, d: Floats, lower: Floats, upper: Floats, b: Floats
+    inverse: Floats, corrections: Floats, direction: Floats, lower: Floats, upper: Floats, b: Floats
 ) -> None:
-    """Move ``b`` along ``d``, bending at each bound. ``M`` is ``inverse - held' held``.
+    """Move ``b`` along ``direction``, bending at each bound.
 
-    Only the lower triangle of ``inverse`` is read.
+    ``M`` is ``inverse - corrections' corrections``, with one more correction for each row that is
+    held. Only the lower triangle of ``inverse`` is read.
     """
     n = len(b)
     for n_held in range(1, n):
-        length, k = 1.0, -1
+        # Go as far as the first bound, which row k meets.
+        length = 1.0
+        k = -1
         for i in range(n):
-            if d[i] != 0.0:
-                room = ((upper[i] if d[i] > 0.0 else lower[i]) - b[i]) / d[i]
+            if direction[i] != 0.0:
+                bound = upper[i] if direction[i] > 0.0 else lower[i]
+                room = (bound - b[i]) / direction[i]
                 if room < length:
-                    length, k = room, i
+                    length = room
+                    k = i
         for i in range(n):
-            b[i] = min(max(b[i] + length * d[i], lower[i]), upper[i])
+            b[i] = min(max(b[i] + length * direction[i], lower[i]), upper[i])
         if k < 0:
             return
-        b[k] = upper[k] if d[k] > 0.0 else lower[k]
+        b[k] = upper[k] if direction[k] > 0.0 else lower[k]
 
-        m = held[n_held]
+        # Column k of M.
+        column = corrections[n_held]
         for i in range(n):
-            m[i] = inverse[max(i, k), min(i, k)]
+            column[i] = inverse[max(i, k), min(i, k)]
         for earlier in range(n_held):
-            correction, multiple = held[earlier], held[earlier, k]
+            correction = corrections[earlier]
+            multiple = correction[k]
             for i in range(n):
-                m[i] -= multiple * correction[i]
-        if not m[k] > 1e-8 * inverse[k, k]:  # the corrections have cancelled most digits
+                column[i] -= multiple * correction[i]
+        if not column[k] > 1e-8 * inverse[k, k]:  # the corrections have cancelled most digits
             return
-        ratio, scale = d[k] / m[k], 1.0 / np.sqrt(m[k])
+
+        # What is left of the move, with row k held. Rows that were held before stay so.
+        ratio = direction[k] / column[k]
+        scale = 1.0 / np.sqrt(column[k])
         for i in range(n):
-            d[i] = (1.0 - length) * (d[i] - ratio * m[i]) if d[i] != 0.0 else 0.0
-            m[i] *= scale
-        d[k] = 0.0
+            bent = (1.0 - length) * (direction[i] - ratio * column[i])
+            direction[i] = bent if direction[i] != 0.0 else 0.0
+            column[i] *= scale
+        direction[k] = 0.0

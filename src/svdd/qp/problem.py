@@ -2,7 +2,7 @@
 
     minimise  1/2 b'Kb + p'b    subject to  lower <= b <= upper,  sum(b) = total
 
-Its gradient is g = Kb + p.
+Its gradient is g = Kb + p. A coefficient that lies on neither of its bounds is *free*.
 """
 
 from collections.abc import Callable
@@ -14,13 +14,13 @@ import numpy as np
 
 from svdd.kernels import Gram
 from svdd.qp.kkt import EPSILON, kkt_interval, settle
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
 class Problem:
-    gram: Gram
-    linear: Floats
+    gram: Gram  # K
+    linear: Floats  # p
     lower: Floats
     upper: Floats
     total: float
@@ -31,23 +31,26 @@ class Problem:
 
     def gradient(self, b: Floats, rows: Indices | None = None) -> Floats:
         """``(Kb + p)[rows]``, from scratch."""
-        rows = np.arange(len(self)) if rows is None else rows
+        if rows is None:
+            rows = np.arange(len(self))
         support = (b != 0).nonzero()[0]
         return self.gram.product(rows, support, b[support]) + self.linear[rows]
+
+    def is_free(self, b: Floats) -> Mask:
+        return (b > self.lower) & (b < self.upper)
 
     def feasible(self, b: Floats) -> Floats:
         """Clip ``b`` to its bounds, then restore its sum, through the free rows if they can."""
         b = np.clip(b, self.lower, self.upper)
-        for movable in (b > self.lower) & (b < self.upper), True:
+        for is_movable in (self.is_free(b), True):
             missing = self.total - b.sum()
             if abs(missing) <= 16 * EPSILON * np.abs(b).sum():  # the sum's own rounding
                 break
             room = self.upper - b if missing > 0 else b - self.lower
-            room = np.minimum(room, abs(missing)) * movable
+            room = np.minimum(room, abs(missing)) * is_movable
             if room.any():
-                b = np.clip(
-                    b + room * missing / max(room.sum(), abs(missing)), self.lower, self.upper
-                )
+                change = room * missing / max(room.sum(), abs(missing))
+                b = np.clip(b + change, self.lower, self.upper)
         return b
 
 
@@ -75,7 +78,8 @@ class Outcome(NamedTuple):
     def followed_by(self, later: Outcome) -> Outcome:
         """The steps of both solves, and the ending of the first that failed, if one did."""
         failed_later = self.status is Status.CONVERGED and later.status is not Status.CONVERGED
-        return (later if failed_later else self)._replace(n_iter=self.n_iter + later.n_iter)
+        ending = later if failed_later else self
+        return ending._replace(n_iter=self.n_iter + later.n_iter)
 
 
 @dataclass(frozen=True)
@@ -102,15 +106,21 @@ def conclude(
     failure: Status = Status.STALLED,
     errors: Floats | None = None,
 ) -> Solution:
-    """Snap ``b`` to its bounds in place, and judge it by the KKT gap alone."""
-    lower, upper = problem.lower, problem.upper
-    tolerance = problem.tolerance(sum(kkt_interval(b, gradient, lower, upper)) / 2)
+    """Snap ``b`` to its bounds in place, and judge it by the KKT gap alone.
+
+    ``failure`` is the status if the gap is too wide, and ``errors`` are those of the ``gradient``.
+    """
+    lower = problem.lower
+    upper = problem.upper
     lengths = problem.gram.lengths
+    top, bottom = kkt_interval(b, gradient, lower, upper)
+    tolerance = problem.tolerance((top + bottom) / 2)
     gap, offset, is_trusted = settle(b, gradient, lower, upper, lengths, tolerance)
-    if errors is None or not is_trusted:
-        errors = np.zeros(len(b))
     if not is_trusted:
         gradient = problem.gradient(b)
+        errors = None
         gap, offset, _ = settle(b, gradient, lower, upper, lengths, tolerance)
+    if errors is None:
+        errors = np.zeros(len(b))
     status = Status.CONVERGED if gap <= problem.tolerance(offset) else failure
     return Solution(b, gradient, errors, offset, Outcome(backend, status, gap, n_iter))

@@ -1,7 +1,7 @@
 """Settle which side of a large sphere most rows are on, without their kernel sums.
 
-Each *stage* narrows the bounds of the rows that are still in doubt, at a higher price than the
-last: Jensen's floor, a surrogate on landmarks, and the same with each row's own power.
+Each stage narrows the bounds of the rows that are still in doubt, at a higher price than the last:
+Jensen's floor, a surrogate on landmarks, and the same with each row's own power function.
 """
 
 import math
@@ -18,14 +18,16 @@ from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.threads import in_parts
 
-type Ends = tuple[float, float]  # of the gradients that can fall and that can rise
+# The largest gradient that can fall and the smallest that can rise, in either order.
+type Interval = tuple[float, float]
 
-EVERY = slice(None)
-MIN_ROWS, FLOAT64_COST = 20_000, 3  # where there is no float32
+MIN_ROWS = 20_000  # from which screening pays where there is no float32
+# Costs are counted in float32 kernel values.
+FLOAT64_COST = 3
+LANDMARK_COST = 4  # the float64 values that a landmark takes, for each support vector
 MIN_SURROGATE_COST = 6000  # for cheaper sums, finding landmarks costs what they save
-MIN_GUESSED_COLUMNS = 25_000
-N_TRIAL_ROWS = 128
-LANDMARK_COST = 4  # the kernel values that a landmark takes, for each support vector
+MIN_GUESSED_COLUMNS = 25_000  # shorter sums are as fast in float32
+N_TRIAL_ROWS = 128  # enough to tell the share of rows that a surrogate would settle
 
 
 class Estimates(NamedTuple):
@@ -42,89 +44,116 @@ def can_screen(problem: Problem) -> bool:
     return problem.total > 0 and kernel.radial and not kernel.precomputed and is_large
 
 
-def _cost(gram: Gram, columns: Indices) -> int:
-    """Of one row's sum, in float32 values."""
+def _cost_of_sum(gram: Gram, columns: Indices) -> int:
+    """For one row."""
     return len(columns) * (FLOAT64_COST if gram.float32 is None else 1)
 
 
 def in_doubt(
-    problem: Problem, b: Floats, rows: Indices | slice, known: Estimates, ends: Ends
+    problem: Problem, b: Floats, rows: Indices | slice, known: Estimates, interval: Interval
 ) -> Mask:
-    """The rows that could break the KKT conditions among those whose gradients have these ends."""
-    b, (values, errors) = b[rows], known
-    could_rise = (b < problem.upper[rows]) & (values - errors <= max(ends))
-    return could_rise | (b > problem.lower[rows]) & (values + errors >= min(ends))
+    """Which of ``rows`` could break the KKT conditions, beside rows that span this interval."""
+    b = b[rows]
+    could_rise = (b < problem.upper[rows]) & (known.values - known.errors <= max(interval))
+    could_fall = (b > problem.lower[rows]) & (known.values + known.errors >= min(interval))
+    return could_rise | could_fall
 
 
 class Screen:
     """Bounds on the gradient of the coefficients ``b``, which it writes into ``known``."""
 
     def __init__(self, problem: Problem, b: Floats, known: Estimates) -> None:
-        self.problem, self.b, self.known = problem, b, known
+        self.problem = problem
+        self.b = b
+        self.known = known
         self.support = np.flatnonzero(b != 0)
         self.weights = b[self.support]
         self.surrogate: Surrogate | None = None
 
-    def run(self, chosen: Mask, focus: Indices, ends: Ends) -> Indices:
-        """Bound the ``chosen`` rows, and return those that are left in doubt."""
-        rows = self._left_by_floor(chosen, ends)
-        gram, support = self.problem.gram, self.support
-        cost = _cost(gram, support)
-        if cost < MIN_SURROGATE_COST or len(rows) < len(support) / 2:
-            return rows
-        surrogate = Surrogate(gram, support, self.weights, focus, len(rows))
-        trial = evenly(rows, N_TRIAL_ROWS)
-        values = gram.estimate(trial, support, self.weights)[0] + self.problem.linear[trial]
-        errors, most = surrogate.likely_errors(trial), surrogate.n_groups
+    def run(self, is_chosen: Mask, focus: Indices, interval: Interval) -> Indices:
+        """Bound the chosen rows, and return those that are left in doubt.
 
-        def saving(n_groups: int) -> float:
-            """The sums that the trial says would be spared, less the surrogate's own work."""
-            likely = Estimates(values, errors * math.sqrt(n_groups / most))
-            settled = len(rows) * np.mean(~in_doubt(self.problem, self.b, trial, likely, ends))
-            each_vector = LANDMARK_COST * len(surrogate.landmarks) + len(support) / n_groups / 2
-            return float(settled * cost - FLOAT64_COST * len(support) * each_vector)
+        The bounds are tightest around the rows in ``focus``.
+        """
+        rows = self._left_by_floor(is_chosen, interval)
+        self.surrogate = self._surrogate_if_it_pays(rows, focus, interval)
+        no_change = Estimates(np.zeros(len(rows)), np.zeros(len(rows)))
+        return self.left_by_surrogate(rows, no_change, interval)
 
-        surrogate.n_groups = max((most >> k for k in range(most.bit_length())), key=saving)
-        if saving(surrogate.n_groups) < 0:
+    def left_by_surrogate(self, rows: Indices, change: Estimates, interval: Interval) -> Indices:
+        """Those of ``rows`` that stay in doubt, after ``change`` since the screen was made."""
+        surrogate = self.surrogate
+        if surrogate is None:
             return rows
-        self.surrogate = surrogate
-        return self.left_by_surrogate(rows, Estimates(*np.zeros((2, len(rows)))), ends)
+        sums = surrogate.values(rows) + change.values
+        worst_errors = surrogate.errors(np.ones(len(rows))) + change.errors
+        is_left = self._record(rows, sums, worst_errors, interval)
 
-    def left_by_surrogate(self, rows: Indices, change: Estimates, ends: Ends) -> Indices:
-        """``change`` is what has been added to the gradient since the screen was made."""
-        if self.surrogate is None:
-            return rows
-        surrogate, sums = self.surrogate, self.surrogate.values(rows) + change.values
-        errors = surrogate.errors(np.ones(len(rows))) + change.errors
-        left = self._narrow(rows, sums, errors, ends)
-        errors = surrogate.errors(surrogate.powers(rows[left])) + change.errors[left]
-        return rows[left][self._narrow(rows[left], sums[left], errors, ends)]
+        rows = rows[is_left]
+        own_errors = surrogate.errors(surrogate.powers(rows)) + change.errors[is_left]
+        return rows[self._record(rows, sums[is_left], own_errors, interval)]
 
     def coefficients_of(self, rows: Indices) -> Floats:
         """As they were when the screen was made."""
         places = np.searchsorted(self.support[:-1], rows)
         return np.where(self.support[places] == rows, self.weights[places], 0.0)
 
-    def _left_by_floor(self, chosen: Mask, ends: Ends) -> Indices:
-        problem, is_left = self.problem, chosen.copy()
-        inner = np.flatnonzero(chosen & (self.b == problem.lower))
-        floor = problem.gram.floor(inner, self.support, self.weights, max(ends), problem.linear)
+    def _left_by_floor(self, is_chosen: Mask, interval: Interval) -> Indices:
+        """The chosen rows, less those that Jensen's floor shows to be well inside."""
+        problem = self.problem
+        inner = np.flatnonzero(is_chosen & (self.b == problem.lower))
+        floor = problem.gram.floor(inner, self.support, self.weights, max(interval), problem.linear)
+        if floor is None:
+            return np.flatnonzero(is_chosen)
         # No kernel value is above 0, so only negative terms raise a sum.
         ceiling = -self.weights[self.weights < 0].sum()
 
-        def narrow(some: slice) -> Mask:
-            assert floor is not None
-            floors = floor(inner[some])
-            return self._narrow(inner[some], (ceiling + floors) / 2, (ceiling - floors) / 2, ends)
+        def stay_in_doubt(part: slice) -> Mask:
+            floors = floor(inner[part])
+            middles = (ceiling + floors) / 2
+            half_widths = (ceiling - floors) / 2
+            return self._record(inner[part], middles, half_widths, interval)
 
-        if floor:
-            is_left[inner] = in_parts(narrow, len(inner), SECONDS_PER_FLOOR, FLOOR_ROWS)
+        is_left = is_chosen.copy()
+        is_left[inner] = in_parts(stay_in_doubt, len(inner), SECONDS_PER_FLOOR, FLOOR_ROWS)
         return np.flatnonzero(is_left)
 
-    def _narrow(self, rows: Indices, sums: Floats, errors: Floats, ends: Ends) -> Mask:
+    def _surrogate_if_it_pays(
+        self, rows: Indices, focus: Indices, interval: Interval
+    ) -> Surrogate | None:
+        """A surrogate with the number of groups that a trial on a few ``rows`` finds best."""
+        problem = self.problem
+        n_support = len(self.support)
+        cost_of_sum = _cost_of_sum(problem.gram, self.support)
+        if cost_of_sum < MIN_SURROGATE_COST or len(rows) < n_support / 2:
+            return None
+
+        surrogate = Surrogate(problem.gram, self.support, self.weights, focus, len(rows))
+        trial = evenly(rows, N_TRIAL_ROWS)
+        sums, _ = problem.gram.estimate(trial, self.support, self.weights)
+        values = sums + problem.linear[trial]
+        errors = surrogate.likely_errors(trial)
+        most_groups = surrogate.n_groups
+
+        def saving(n_groups: int) -> float:
+            """The sums that the trial says would be spared, less the surrogate's own work."""
+            likely = Estimates(values, errors * math.sqrt(n_groups / most_groups))
+            n_settled = len(rows) * np.mean(~in_doubt(problem, self.b, trial, likely, interval))
+            for_landmarks = LANDMARK_COST * len(surrogate.landmarks)
+            for_group = n_support / n_groups / 2
+            own_cost = FLOAT64_COST * n_support * (for_landmarks + for_group)
+            return float(n_settled * cost_of_sum - own_cost)
+
+        halvings = [most_groups // 2**k for k in range(most_groups.bit_length())]
+        surrogate.n_groups = max(halvings, key=saving)
+        return surrogate if saving(surrogate.n_groups) >= 0 else None
+
+    def _record(self, rows: Indices, sums: Floats, errors: Floats, interval: Interval) -> Mask:
+        """Write down these bounds on the rows' kernel sums, and tell which rows stay in doubt."""
         found = Estimates(sums + self.problem.linear[rows], errors)
-        self.known.values[rows], self.known.errors[rows] = found
-        return in_doubt(self.problem, self.b, rows, found, ends)
+        self.known.values[rows] = found.values
+        self.known.errors[rows] = found.errors
+        return in_doubt(self.problem, self.b, rows, found, interval)
 
 
 def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) -> Floats | None:
@@ -132,7 +161,8 @@ def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) 
     gram = problem.gram
     if gram.float32 is None or not can_screen(problem) or len(support) < MIN_GUESSED_COLUMNS:
         return None
-    surrogate, trial = Surrogate(gram, support, weights, rows), rows[trial_rows(len(rows))]
+    surrogate = Surrogate(gram, support, weights, rows)
+    trial = rows[trial_rows(len(rows))]
     if np.median(surrogate.likely_errors(trial)) > np.median(gram.float32_errors(trial)):
         return None
     return surrogate.values(rows) + problem.linear[rows]
@@ -140,23 +170,38 @@ def guesses(problem: Problem, support: Indices, weights: Floats, rows: Indices) 
 
 def ranking(problem: Problem, columns: Indices, weights: Floats, offset: float) -> Floats:
     """About the gradient of these coefficients near ``offset``, and elsewhere on its side."""
-    gram, linear, rows = problem.gram, problem.linear, np.arange(len(problem))
-    if not can_screen(problem):
-        return gram.estimate(rows, columns, weights)[0] + linear
-    values = np.empty(len(rows))
-    if floor := gram.floor(rows, columns, weights, offset, linear):
-
-        def left_by_floor(some: slice) -> Indices:
-            floors = floor(rows[some]) + linear[some]
-            values[some] = floors + 1  # even a floor just above it belongs to a row well above
-            return rows[some][floors <= offset]
-
-        rows = in_parts(left_by_floor, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)
-    if _cost(gram, columns) > MIN_SURROGATE_COST / 3 and len(rows) > N_TRIAL_ROWS:
-        values[rows] = Surrogate(gram, columns, weights, rows).values(rows) + linear[rows]
-        gaps = np.abs(values[rows] - offset)
-        trial = rows[np.argpartition(gaps, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]
-        misses = np.abs(gram.product(trial, columns, weights) + linear[trial] - values[trial])
-        rows = rows[gaps < misses.max()]  # where its ranking cannot be believed
-    values[rows] = gram.estimate(rows, columns, weights)[0] + linear[rows]
+    gram = problem.gram
+    linear = problem.linear
+    values = np.empty(len(problem))
+    rows = np.arange(len(problem))  # those that still need a value
+    if can_screen(problem):
+        rows = _rank_by_floor(problem, columns, weights, offset, values)
+        # A surrogate pays sooner here than in a screen, since it needs no bound.
+        is_dear = _cost_of_sum(gram, columns) > MIN_SURROGATE_COST / 3
+        if is_dear and len(rows) > N_TRIAL_ROWS:
+            values[rows] = Surrogate(gram, columns, weights, rows).values(rows) + linear[rows]
+            distances = np.abs(values[rows] - offset)
+            closest = rows[np.argpartition(distances, N_TRIAL_ROWS)[:N_TRIAL_ROWS]]
+            exact = gram.product(closest, columns, weights) + linear[closest]
+            worst_miss = np.abs(exact - values[closest]).max()
+            rows = rows[distances < worst_miss]  # where its ranking cannot be believed
+    sums, _ = gram.estimate(rows, columns, weights)
+    values[rows] = sums + linear[rows]
     return values
+
+
+def _rank_by_floor(
+    problem: Problem, columns: Indices, weights: Floats, offset: float, values: Floats
+) -> Indices:
+    """Fill ``values`` where Jensen's floor is above ``offset``, and return the other rows."""
+    rows = np.arange(len(problem))
+    floor = problem.gram.floor(rows, columns, weights, offset, problem.linear)
+    if floor is None:
+        return rows
+
+    def left_by_floor(part: slice) -> Indices:
+        floors = floor(rows[part]) + problem.linear[part]
+        values[part] = floors + 1  # even a floor just above it belongs to a row well above
+        return rows[part][floors <= offset]
+
+    return in_parts(left_by_floor, len(rows), SECONDS_PER_FLOOR, FLOOR_ROWS)

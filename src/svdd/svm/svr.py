@@ -87,6 +87,11 @@ class SVR(RegressorMixin, PlaneMachine):
         self.verbose = verbose
         self.max_iter = max_iter
 
+    @property
+    def _gamma(self) -> float:
+        """Private in scikit-learn, but the only place where programs can read a "scale" gamma."""
+        return self.model_.basis.kernel.gamma
+
     def fit(self, X: Data, y: Column, sample_weight: Column = None) -> Self:
         """Find the function.
 
@@ -110,7 +115,8 @@ class SVR(RegressorMixin, PlaneMachine):
             rows = self._read_training_rows(X)
             self._check_training_matrix(rows)
             y = as_responses(y, rows.shape[0])
-            weights, kernel = positive_weights(sample_weight, len(y)), kernel_parameters(self, rows)
+            weights = positive_weights(sample_weight, len(y))
+            kernel = kernel_parameters(self, rows)
             fit = train_tube(rows, y, weights, self.C, self.epsilon, kernel, settings)
             self._publish(fit, rows, "lower C")
         return self

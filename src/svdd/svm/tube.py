@@ -25,17 +25,29 @@ def train_tube(
     parameters: KernelParameters,
     settings: Settings,
 ) -> PlaneFit:
-    values, codes = np.unique(y, return_inverse=True)
-    merged = merge_rows(X, codes, weights)
-    n, bounds = len(merged.index), min(C, HARD_MARGIN) * merged.weights
-    middle = values[merged.labels[n // 2]]  # measured from it, a large offset costs no digits
-    y, kernel = values[merged.labels] - middle, parameters.fitted(X, merged.index, merged.weights)
-    gram, zeros = Gram.of(kernel, X, merged.index).cached(settings.cache_size).twice(), np.zeros(n)
-    lower, upper = np.concatenate([zeros, -bounds]), np.concatenate([bounds, zeros])
-    linear = np.concatenate([epsilon - y, -epsilon - y])
-    problem = Problem(gram, linear, lower, upper, 0.0, lambda offset: settings.tol)
+    """The function that errs by more than ``epsilon`` only at a price of ``C`` times the weight."""
+    # Rows are merged only where their responses are equal too, so each response is a label.
+    responses, labels = np.unique(y, return_inverse=True)
+    merged = merge_rows(X, labels, weights)
+    n_rows = len(merged.index)
+    median = responses[merged.labels[n_rows // 2]]
+    centred = responses[merged.labels] - median  # so that a large offset costs no digits
+
+    kernel = parameters.fitted(X, merged.index, merged.weights)
+    bounds = min(float(C), HARD_MARGIN) * merged.weights
+    zeros = np.zeros(n_rows)
+    problem = Problem(
+        gram=Gram.of(kernel, X, merged.index).cached(settings.cache_size).twice(),
+        linear=np.concatenate([epsilon - centred, -epsilon - centred]),
+        lower=np.concatenate([zeros, -bounds]),
+        upper=np.concatenate([bounds, zeros]),
+        total=0.0,
+        tolerance=lambda offset: settings.tol,
+    )
     with progress("Fitting", settings.verbose) as report:
         solution = solve(problem, settings, report=report)
-    support, _, b = merged.share_out(solution.coefficients.reshape(2, n).sum(0)[None], bounds)
-    model = PlaneModel(Expansion(Basis.among(kernel, X, support), b[0]), solution.offset - middle)
-    return PlaneFit(model, support, solution.outcome)
+
+    lifting, lowering = solution.coefficients.reshape(2, n_rows)
+    support, _, coefficients = merged.share_out((lifting + lowering)[None], bounds)
+    expansion = Expansion(Basis.among(kernel, X, support), coefficients[0])
+    return PlaneFit(PlaneModel(expansion, solution.offset - median), support, solution.outcome)
