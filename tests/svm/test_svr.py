@@ -74,3 +74,16 @@ def test_rows_that_all_fit_in_the_tube_give_a_constant(kernel, container, n_rows
 def test_bad_values_are_named(y, message):
     with pytest.raises(ValueError, match=message):
         SVR().fit(normal(3, 2), y)
+
+
+def test_parameters_may_be_float32():
+    X, y = wavy(200)
+    narrow = SVR(C=np.float32(1), epsilon=np.float32(0.25), tol=np.float32(2**-10)).fit(X, y)
+    assert_allclose(narrow.predict(X), SVR(epsilon=0.25, tol=2**-10).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("gamma", ["scale", "auto", 0.3])
+def test_converters_find_gamma_where_scikit_learn_keeps_it(gamma):
+    X, y = wavy(50)
+    expected = sklearn.svm.SVR(gamma=gamma).fit(X, y)._gamma
+    assert SVR(gamma=gamma).fit(X, y)._gamma == pytest.approx(expected)
