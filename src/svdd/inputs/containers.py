@@ -35,6 +35,8 @@ def as_frame(X: object) -> Frame | None:
         return None
     if is_polars_lazyframe(X):
         raise TypeError("X is a polars LazyFrame, which holds no rows yet. Pass X.collect().")
+    if type(X).__name__ == "RecordBatch":  # narwhals takes pyarrow's tables, but not their parts
+        return nw.from_arrow(X, backend="pyarrow")  # type: ignore[arg-type]
     is_eager = as_dask(X) is None and is_into_dataframe(X)
     return nw.from_native(X, eager_only=True) if is_eager else None
 

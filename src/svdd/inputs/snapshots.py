@@ -1,6 +1,5 @@
 """Keep some of the caller's rows in a saved model, as arrays that any format can hold."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from scipy import sparse
 from svdd.inputs.containers import Rows, column_values
 from svdd.inputs.numbers import is_absent
 from svdd.inputs.times import time_index
+from svdd.inputs.zones import zone_name
 from svdd.runtime.arrays import Indices, Matrix
 from svdd.runtime.plain import Plain
 
@@ -34,7 +34,7 @@ class KeptColumn(Plain, tag="KeptColumn"):
             known = dict.fromkeys(values.tolist()) if known is None else known
             return cls(values, categories=[_plain(c) for c in known if not is_absent(c)])
         if isinstance(dtype, nw.Datetime):
-            return cls(values, zone=dtype.time_zone and _zone_name(series, dtype.time_zone))
+            return cls(values, zone=zone_name(series))
         name = str(series.to_native().dtype) if series.implementation.is_pandas_like() else ""
         is_extension = name in ("string", "boolean") or name.startswith(("Int", "UInt", "Float"))
         return cls(values, extension=name if is_extension else None)
@@ -137,15 +137,6 @@ def _kept_index(X: nw.DataFrame[Any]) -> nw.Series[Any] | None:
     if times is None and index is not None and index.dtype.kind == "i":
         return nw.from_native(index.to_series(), series_only=True)
     return times
-
-
-def _zone_name(times: nw.Series[Any], name: str) -> str:
-    """A name that any library reads: a place's, which dateutil has in a path, or an offset."""
-    first = times.drop_nulls()[:1].to_list()
-    if place := re.search(r"zoneinfo/([^']+)|^([A-Za-z]+/[\w/+-]+)$", name):
-        return place[1] or place[2]
-    offset = first[0].strftime("%z") if first else "+0000"
-    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
 
 
 def _plain(cell: object) -> object:

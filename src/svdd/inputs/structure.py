@@ -25,6 +25,11 @@ def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
     return X.tocsr()
 
 
+def refuse_sparse(X: object, remedy: str) -> None:
+    if sparse.issparse(X):
+        raise TypeError(remedy)
+
+
 def canonical(X: Sparse) -> Sparse:
     """A checked matrix as float64, with each row's entries in order and none repeated."""
     n_entries = X.indptr[-1]

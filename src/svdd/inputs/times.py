@@ -3,19 +3,22 @@
 Text that could mean more than one date, such as 01/02/2024, is not guessed at.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from numbers import Real
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from svdd.inputs.containers import Frame, Rows, column_values
 from svdd.inputs.numbers import is_absent
-from svdd.runtime.arrays import Floats
+from svdd.inputs.zones import is_zone_name, local_seconds, zone_name, zone_of
+from svdd.runtime.arrays import Floats, Indices
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 DATES = [  # the forms that have one meaning
@@ -24,89 +27,155 @@ DATES = [  # the forms that have one meaning
     re.compile(r"(?P<day>\d\d?)[- ](?P<month>[A-Za-z]{3})[a-z]*[- ](?P<year>\d{4})"),
     re.compile(r"(?P<month>[A-Za-z]{3})[a-z]* (?P<day>\d\d?),? (?P<year>\d{4})"),
 ]
-EPOCH, SECOND = datetime(1970, 1, 1), np.timedelta64(1, "s")
-YEAR_2001, YEAR_2100 = 1e9, 4.1e9  # in epoch seconds
+EPOCH = datetime(1970, 1, 1)
+YEAR_2001 = 1e9  # in epoch seconds
+YEAR_2100 = 4.1e9
+
+
+class Moment(NamedTuple):
+    """One time, in seconds since 1970."""
+
+    seconds: float
+    local: float  # as the clock on the wall shows it
+    is_naive: bool  # whether it was given with no hint of its zone
+
+
+NO_MOMENT = Moment(math.nan, math.nan, is_naive=True)
 
 
 class Times(NamedTuple):
-    """In seconds, with NaN for a row that has none."""
+    """A column of times, in seconds since 1970, with NaN for a row that has none."""
 
     seconds: Floats
     local: Floats  # as the clock on the wall shows them
-    shown: np.ndarray | nw.Series[Any]  # as a table of events or a chart gives them
+    original: np.ndarray | nw.Series[Any]  # the caller's column
+    is_naive: bool  # whether they were given with no hint of their zone
+    zone: str | None = None  # the IANA name of the zone of ``local``, if it is known
+    is_converted: bool = False  # whether to show them as datetimes, in place of the originals
+
+    @property
+    def are_dates(self) -> bool:
+        """Durations and small numbers would all fall in the first years after 1970."""
+        return bool((np.abs(self.seconds) >= YEAR_2001 / 10).any())
+
+    @property
+    def shown_zone(self) -> str | None:
+        """Text with offsets names no zone, and its offsets may differ, so it is shown in UTC."""
+        return None if self.is_naive else self.zone or "UTC"
+
+    def at(self, row: int) -> object:
+        """One row's time, for a message."""
+        if not self.is_converted:
+            return self.original[row]
+        return as_datetime(self.seconds[row], self.shown_zone)
+
+    def take(self, rows: Indices, library: nw.Implementation) -> Any:
+        """Some rows' times, as a column for a frame of this library."""
+        if not self.is_converted:
+            taken = self.original[rows]
+            is_array = isinstance(taken, np.ndarray)
+            return taken if is_array else nw.maybe_reset_index(taken).to_native()  # type: ignore[type-var, union-attr]
+        datetimes = as_datetimes(self.seconds[rows])
+        if self.shown_zone is None:
+            return datetimes
+        in_utc = nw.new_series("time", datetimes, backend=library).dt.replace_time_zone("UTC")  # type: ignore[arg-type]
+        return in_utc.dt.convert_time_zone(self.shown_zone).to_native()
 
 
-def find_times(X: Rows, clocks: Sequence[int] | None = None, index: bool = True) -> Times | None:
-    """A frame's ``index`` of times, or else the first of the columns ``clocks`` that holds any.
+def find_times(X: Rows, columns: Sequence[int] | None = None, index: bool = True) -> Times | None:
+    """A frame's ``index`` of times, or else the first of these columns that holds any.
 
-    By default those are the frame's columns that are not numeric.
+    By default they are the frame's columns that are not numeric.
     """
-    if not isinstance(X, nw.DataFrame):
-        return next(filter(None, (read_times(X[:, i]) for i in clocks or ())), None)
-    if index and (level := time_index(X)) is not None:
-        return read_times(level)
-    if clocks is None:
-        clocks = [i for i, dtype in enumerate(X.schema.values()) if not dtype.is_numeric()]
-    return next(filter(None, (read_times(X.get_column(X.columns[i])) for i in clocks)), None)
+    candidates: Iterator[np.ndarray | nw.Series[Any]]
+    if isinstance(X, nw.DataFrame):
+        level = time_index(X) if index else None
+        if level is not None:
+            return read_times(level)
+        if columns is None:
+            columns = [i for i, dtype in enumerate(X.schema.values()) if not dtype.is_numeric()]
+        candidates = (X.get_column(X.columns[i]) for i in columns)
+    else:
+        candidates = (X[:, i] for i in columns or ())
+    return next(filter(None, map(read_times, candidates)), None)
 
 
 def time_index(frame: Frame) -> nw.Series[Any] | None:
     """The first level of a pandas frame's index that holds times."""
-    for level in _levels(nw.maybe_get_index(frame)):
-        is_numeric = level.dtype.kind in "biuf"
-        if (
-            is_epoch(np.asarray(level, float))
-            if is_numeric
-            else any(map(moment, level.dropna()[:1]))
-        ):
+    for level in index_levels(frame):
+        if level.dtype.kind in "biuf":
+            holds_times = is_epoch(level.to_numpy(np.float64, na_value=np.nan))
+        else:
+            holds_times = any(map(moment, level.dropna()[:1]))
+        if holds_times:
             return nw.from_native(level.to_series().reset_index(drop=True), series_only=True)
     return None
 
 
-def _levels(index: Any) -> Iterator[Any]:
-    if index is not None and getattr(index, "stop", YEAR_2001) >= YEAR_2001:  # not mere positions
-        yield from map(index.get_level_values, range(index.nlevels))
+def index_levels(X: Rows) -> list[Any]:
+    """The levels of a pandas frame's index, unless it merely counts the rows."""
+    index: Any = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
+    if index is None or getattr(index, "stop", YEAR_2001) < YEAR_2001:
+        return []
+    return [index.get_level_values(level) for level in range(index.nlevels)]
 
 
 def read_times(column: np.ndarray | nw.Series[Any]) -> Times | None:
     """None unless the column holds times. Any number counts as one."""
     values = column if isinstance(column, np.ndarray) else column_values(column)
     if values.dtype.kind in "iuf":
-        return Times(seconds := epoch_seconds(values.astype(np.float64)), seconds, column)
-    if values.dtype.kind in "mM":
-        seconds = local = _since_epoch(values)
-        if isinstance(column, nw.Series) and getattr(column.dtype, "time_zone", None):
-            local = _since_epoch(column.dt.replace_time_zone(None).to_numpy())
-        return Times(seconds, local, column)
-    cells = values.tolist()
-    some = [cell for cell in cells[:: len(cells) // 20 + 1] if not is_absent(cell)]
-    if 2 * sum(moment(cell) is not None for cell in some) <= len(some):
+        seconds = epoch_seconds(values.astype(np.float64))
+        return Times(seconds, seconds, column, is_naive=False, zone="UTC")
+    if values.dtype.kind not in "mM":
+        return _read_cells(values.tolist(), column)
+
+    seconds = _seconds_since_epoch(values)
+    zone = None if isinstance(column, np.ndarray) else zone_of(column)
+    if zone is None or isinstance(column, np.ndarray):
+        return Times(seconds, seconds, column, is_naive=True)
+    name = zone_name(column)
+    name = name if is_zone_name(name) else None
+    return Times(seconds, local_seconds(seconds, zone), column, is_naive=False, zone=name)
+
+
+def _read_cells(cells: list[Any], column: np.ndarray | nw.Series[Any]) -> Times | None:
+    """Text or objects, if most of a sample of them are times."""
+    sample = [cell for cell in cells[:: len(cells) // 20 + 1] if not is_absent(cell)]
+    n_times = sum(moment(cell) is not None for cell in sample)
+    if n_times <= len(sample) / 2:
         return None
-    seconds, local = np.array([moment(cell) or (np.nan, np.nan) for cell in cells]).T
-    if any(isinstance(cell, str) for cell in cells):
-        return Times(seconds, local, as_datetimes(seconds))
-    return Times(seconds, local, column)
+    seconds, local, is_naive = np.array([moment(cell) or NO_MOMENT for cell in cells]).T
+    has_text = any(isinstance(cell, str) for cell in cells)
+    return Times(seconds, local, column, bool(is_naive.all()), is_converted=has_text)
 
 
-def moment(cell: Any) -> tuple[float, float] | None:
-    """One time in seconds, and on the wall clock. None if it is no time."""
+def moment(cell: Any) -> Moment | None:
+    """The time that a cell holds, or None if it holds no time. A number is none."""
     if isinstance(cell, str):
-        with suppress(ValueError):
-            cell = _parse(cell.strip())
+        cell = _parse(cell.strip())
     cell = getattr(cell, "start_time", cell)  # of a period
-    if not isinstance(cell, date | timedelta | np.datetime64 | np.timedelta64) or cell != cell:
+    if not isinstance(cell, date | timedelta | np.datetime64 | np.timedelta64) or is_absent(cell):
         return None
     if isinstance(cell, datetime):
         local = (datetime.combine(cell.date(), cell.time()) - EPOCH).total_seconds()
-        return local - (cell.utcoffset() or timedelta()).total_seconds(), local
-    return (seconds := float(_since_epoch(np.array(_as_numpy(cell))))), seconds
+        offset = cell.utcoffset()
+        if offset is None:
+            return Moment(local, local, is_naive=True)
+        return Moment(local - offset.total_seconds(), local, is_naive=False)
+    is_duration = isinstance(cell, timedelta | np.timedelta64)
+    value = np.timedelta64(cell) if is_duration else np.datetime64(cell)  # type: ignore[arg-type]
+    seconds = float(_seconds_since_epoch(np.array(value)))
+    return Moment(seconds, seconds, is_naive=True)
 
 
-def any_moment(cell: Any) -> tuple[float, float] | None:
+def any_moment(cell: Any) -> Moment | None:
     """`moment` of a cell that is known to be meant as a time, and so may be a number."""
-    if isinstance(cell, Real) and not isinstance(cell, np.timedelta64) and cell == cell:
-        return (seconds := float(epoch_seconds(np.float64(cell)))), seconds  # type: ignore[arg-type]
-    return moment(cell)
+    if not isinstance(cell, Real) or isinstance(cell, np.timedelta64):
+        return moment(cell)
+    if math.isnan(cell):
+        return None
+    seconds = float(epoch_seconds(np.float64(cell)))  # type: ignore[arg-type]
+    return Moment(seconds, seconds, is_naive=False)
 
 
 def epoch_seconds(numbers: Floats) -> Floats:
@@ -116,35 +185,48 @@ def epoch_seconds(numbers: Floats) -> Floats:
 
 def is_epoch(numbers: Floats) -> bool:
     """Whether these are all in this century as epoch times, and nearly all in one order."""
-    seconds = epoch_seconds(numbers[numbers == numbers])
+    seconds = epoch_seconds(numbers[~np.isnan(numbers)])
     if len(seconds) == 0 or seconds.min() < YEAR_2001 or seconds.max() > YEAR_2100:
         return False
-    rises, falls = np.sum(np.diff(seconds) > 0), np.sum(np.diff(seconds) < 0)
-    return bool(len(seconds) == 1 or 10 * min(rises, falls) < max(rises, falls))
+    steps = np.diff(seconds)
+    against, along = sorted([np.sum(steps > 0), np.sum(steps < 0)])
+    return bool(len(seconds) == 1 or 10 * against < along)
 
 
 def as_datetimes(seconds: Floats) -> np.ndarray:
     return np.datetime64(0, "us") + np.round(seconds * 1e6) * np.timedelta64(1, "us")
 
 
-def _parse(text: str) -> datetime:
+def as_datetime(seconds: float, zone: str | None) -> datetime | None:
+    """One time in this zone, or a naive one if there is no zone."""
+    if math.isnan(seconds):
+        return None
+    if zone is None:
+        return EPOCH + timedelta(seconds=seconds)
+    return datetime.fromtimestamp(seconds, ZoneInfo(zone))
+
+
+def _parse(text: str) -> datetime | None:
+    """ISO 8601 as it stands, and the other `DATES` once they are rewritten in it."""
     if text[4:5] == text[7:8] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-    for form in DATES:
-        if match := form.match(text):
-            name, clock = match["month"].lower(), text[match.end() :].strip(" ,T") or "00:00"
-            month = int(name) if name.isdigit() else MONTHS.index(name) + 1
-            day = date(int(match["year"]), month, int(match["day"]))
-            return datetime.fromisoformat(f"{day} {'0' * (clock[1:2] == ':')}{clock}")
-    raise ValueError(text)
+    match = next(filter(None, (form.match(text) for form in DATES)), None)
+    if match is None:
+        return None
+    time_of_day = text[match.end() :].strip(" ,T") or "00:00"
+    if time_of_day[1:2] == ":":
+        time_of_day = f"0{time_of_day}"
+    month = match["month"].lower()
+    try:
+        month_number = int(month) if month.isdigit() else MONTHS.index(month) + 1
+        day = date(int(match["year"]), month_number, int(match["day"]))
+        return datetime.fromisoformat(f"{day} {time_of_day}")
+    except ValueError:
+        return None
 
 
-def _as_numpy(cell: Any) -> np.datetime64 | np.timedelta64:
-    is_duration = isinstance(cell, timedelta | np.timedelta64)
-    return np.timedelta64(cell) if is_duration else np.datetime64(cell)
-
-
-def _since_epoch(values: np.ndarray) -> Floats:
-    values = values.astype("datetime64[us]") if values.dtype.kind == "M" else values
-    return (values - np.zeros((), values.dtype)) / SECOND
+def _seconds_since_epoch(values: np.ndarray) -> Floats:
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]")
+    return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")

@@ -6,17 +6,21 @@ from svdd.base import migrate
 from svdd.migration import spheres, svms  # noqa: F401  # they register themselves
 from svdd.migration.format1 import from_format_1
 from svdd.migration.format2 import from_format_2, stream_from_format_2
+from svdd.migration.tables import with_position, with_timing
 from svdd.monitor.interface import Monitor
 from svdd.series.stream import Stream
 
 
 @migrate.register(Monitor)
 def _migrate_monitor(monitor: object, state: dict[str, Any], version: int) -> dict[str, Any]:
-    if version > 2 or "offset_" not in state:  # without one, it was never fitted
+    if "offset_" not in state:  # it was never fitted
         return state
-    return from_format_1(state) if version == 1 else from_format_2(state)
+    if version == 1:
+        return from_format_1(state)
+    long_gap = state["_habits"]["long_gap"]
+    return with_timing(from_format_2(state) if version == 2 else state, long_gap)
 
 
 @migrate.register(Stream)
 def _migrate_stream(stream: object, state: dict[str, Any], version: int) -> dict[str, Any]:
-    return stream_from_format_2(state) if version == 2 else state
+    return with_position(stream_from_format_2(state) if version == 2 else state)

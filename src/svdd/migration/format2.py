@@ -20,7 +20,6 @@ from svdd.monitor.events.tracker import Tracker
 from svdd.monitor.summary import FIGURES, Summary
 from svdd.runtime.arrays import Floats
 from svdd.runtime.plain import KIND, refusing_damage, to_plain
-from svdd.tables.runs import ISOLATED
 
 type Saved = dict[str, Any]
 
@@ -32,7 +31,7 @@ def from_format_2(state: Saved) -> Saved:
             scorer = (_rows if scorer[KIND] == "ViewScorer" else _series)(scorer)
         patience, n = state["_habits"]["patience"], state["n_features_in_"]
         strides = np.ones(len(patience) // 2, np.intp)
-        habits = Habits(patience, np.zeros(len(strides)), strides, state["_habits"]["long_gap"])
+        habits = Habits(patience, np.zeros(len(strides)), strides)
     names = list(state.get("feature_names_in_", range(n)))
     summary = Summary(names, "pandas", np.full((len(FIGURES), n), np.nan))
     converted = to_plain([scorer, columns, habits, summary])
@@ -52,12 +51,7 @@ def stream_from_format_2(state: Saved) -> Saved:
         tracker.alarms.current = Burst(start, blame, last, old["peaks"][0], hits, bool(is_open))
         tracker.alarms.last = last
     del state["long_gap"]
-    return state | {
-        "tracker": tracker,
-        "clock": np.nan,
-        "n_forward": ISOLATED,
-        "begins": not n_rows,
-    }
+    return state | {"tracker": tracker, "begins": not n_rows}
 
 
 def _fields(saved: Saved) -> Saved:
@@ -152,7 +146,6 @@ def _series(saved: Saved) -> DriftingScorer:
         lags=lags,
         span=0,
         profiles=[],
-        step=np.inf,
         skips_empty=False,
         codes=saved["codes"],
         drifting=drift["columns"],

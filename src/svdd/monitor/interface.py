@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -16,6 +15,7 @@ from svdd.inputs.containers import Rows, as_rows, as_table, shaped_like
 from svdd.inputs.header import Header
 from svdd.inputs.labels import find_groups, find_outliers, group_names
 from svdd.inputs.numbers import check_shape
+from svdd.inputs.structure import refuse_sparse
 from svdd.inputs.times import Times, find_times
 from svdd.inputs.validation import check_flag, check_number
 from svdd.monitor.calibration.threshold import CERTAIN, TIE, Threshold
@@ -37,12 +37,16 @@ from svdd.runtime.threads import threads
 from svdd.sphere.scoring import balanced_accuracy
 from svdd.tables.columns import Columns, MissingValues
 from svdd.tables.roles import Roles
-from svdd.tables.runs import LONG_GAP, Runs, usual_step
+from svdd.tables.runs import Runs
 from svdd.window import Windowed, has_window
 
 # A scorer's method, which takes rows and their runs.
 Method = Callable[[Rows, Runs | None], Floats]
 Finish = Callable[[Floats], np.ndarray]
+SPARSE_REMEDY = (
+    "The default monitor would make sparse input dense. Pass X.toarray(), or monitor the sparse "
+    "rows as they are: SVDDMonitor(SVDD(sigma='narrow'))."
+)
 
 
 class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
@@ -410,10 +414,9 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         Header.of(type(self), X).publish(self)
         habits, summary = Habits.none(), None
         if columns is not None:
-            order = Runs.of(len(groups), numbers, None).order
+            order = Runs.by_group(len(groups), numbers).order
             values = history.screened.values[order[(history.is_normal | history.is_skipped)[order]]]
-            long_gap = LONG_GAP * usual_step(columns.times(X), numbers)
-            habits = Habits.learn(values, history.is_label, long_gap)
+            habits = Habits.learn(values, history.is_label)
             summary = Summary.of(history, columns, fit.tolerances, fit.periods)
         self._scorer, self._summary = fit.saved, to_plain(summary)
         self._columns, self._habits = to_plain(columns), to_plain(habits)
@@ -428,8 +431,9 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         self, X: Rows, groups: Indices | None, silent: Collection[int]
     ) -> Columns | None:
         """Check the parameters of this kind of monitor too."""
-        refuse_sparse(X)
-        columns = Columns.learn(X, self.missing_values, self.roles, groups, silent)
+        refuse_sparse(X, SPARSE_REMEDY)
+        zone = getattr(self, "time_zone", None)
+        columns = Columns.learn(X, self.missing_values, self.roles, groups, silent, time_zone=zone)
         if message := columns.warning(X):
             warn(message)
         return columns
@@ -454,7 +458,9 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
 
     def _runs(self, X: Rows, groups: Column) -> Runs:
         numbers = find_groups(groups, X.shape[0])
-        return Runs.of(X.shape[0], numbers, self._times(X), self.model_.habits.long_gap)
+        if self.model_.columns is None:
+            return Runs.of(X.shape[0], numbers, find_times(X))
+        return self.model_.columns.runs(X, numbers)
 
     def _times(self, X: Rows) -> Times | None:
         columns = self.model_.columns
@@ -519,16 +525,8 @@ def checked_rows(header: Header | None, X: Data | Rows, needs_dense: bool = Fals
     """Check the shape and the column names. The values are the scorer's to judge."""
     rows = as_rows(X)
     if needs_dense:
-        refuse_sparse(rows)
+        refuse_sparse(rows, SPARSE_REMEDY)
     check_shape(rows)
     if header is not None:
         header.check(rows)
     return rows
-
-
-def refuse_sparse(X: Rows) -> None:
-    if sparse.issparse(X):
-        raise TypeError(
-            "The default monitor would make sparse input dense. Pass X.toarray(), or monitor the "
-            "sparse rows as they are: SVDDMonitor(SVDD(sigma='narrow'))."
-        )

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
 
 from svdd.inputs.containers import Rows, as_rows, as_table
-from svdd.inputs.times import YEAR_2001, as_datetimes, find_times
+from svdd.inputs.times import as_datetimes, find_times
 from svdd.monitor.events.alarms import blame_shares
 from svdd.monitor.interface import Monitor
 from svdd.monitor.pipeline.steps import last_step, split, transform
@@ -218,11 +218,11 @@ def row_axis(X: Rows, detector: object) -> dict[str, Any]:
     columns = detector.model_.columns if isinstance(detector, Monitor) else None
     is_own = columns is not None and columns.n_inputs == X.shape[1]
     if (times := columns.times(X) if columns and is_own else find_times(X)) is not None:
-        label = str(getattr(times.shown, "name", None) or "time")
-        if np.nanmax(np.abs(times.seconds)) < YEAR_2001 / 10:  # durations
+        label = str(getattr(times.original, "name", None) or "time")
+        if not times.are_dates:
             return {"index": times.seconds, "label": f"{label} (s)"}
-        zone = getattr(getattr(times.shown, "dtype", None), "time_zone", None)
-        zone = zone and getattr(times.shown[0], "tzinfo", None)
+        first_known = int(np.argmin(np.isnan(times.seconds)))
+        zone = getattr(times.at(first_known), "tzinfo", None)
         return {"index": as_datetimes(times.seconds), "label": label, "zone": zone}
     index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
     if index is not None and index.dtype.kind in "fiu":

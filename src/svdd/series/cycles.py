@@ -1,27 +1,18 @@
 """Each column's usual course over a day or a week, where that predicts cycles it has not seen."""
 
-import re
 from dataclasses import dataclass
-from datetime import timedelta
-from numbers import Integral
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from svdd.inputs.containers import Rows
-from svdd.inputs.times import moment
+from svdd.inputs.zones import DAY
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain
 from svdd.tables.cells import carried_forward
-from svdd.tables.runs import Runs, ages
 
-UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 MIN_CYCLES = 3  # fewer agree by chance too often
 MOST_LEFT = 0.6  # the share of a column's variance that its profile may leave in held-out cycles
 SLOTS_A_DAY = 24, 96, 288  # the resolutions that are tried, unless the rows are coarser
-
-type Period = str | int | timedelta | np.timedelta64 | None
 
 
 @dataclass(frozen=True)
@@ -44,53 +35,6 @@ def without_cycles(values: Floats, clock: Floats, profiles: list[Profile]) -> Fl
     for profile in profiles:
         values[:, profile.position] -= profile.at(clock)
     return values
-
-
-def clock_of(X: Rows, runs: Runs, step: float) -> Floats:
-    """Each row's time on the wall clock. A row without one comes a ``step`` after the last.
-
-    If ``step`` is infinite, it is a row's place in its group, or its number in a frame's index.
-    """
-    if np.isinf(step):
-        index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
-        is_numbered = index is not None and index.dtype.kind == "i" and runs.firsts.sum() == 1
-        return np.array(index if is_numbered else runs.unsort(ages(runs.firsts)), np.float64)
-    if runs.times is None or np.isnan(runs.times.local).all():
-        refuse_untimed()
-    local = runs.times.local[runs.order]
-    known = np.flatnonzero(local == local)
-    last = known[np.maximum(np.cumsum(local == local) - 1, 0)]
-    return runs.unsort(local[last] + (np.arange(len(local)) - last) * step)
-
-
-def refuse_untimed() -> NoReturn:
-    raise ValueError(
-        "The monitor learned a daily or weekly cycle, so it needs each row's time, as it had in "
-        "fit. To do without times, fit with period=None."
-    )
-
-
-def candidate_periods(period: Period, step: float) -> list[float]:
-    """In seconds, or in rows if there are no times, which an infinite ``step`` says."""
-    is_timed = np.isfinite(step)
-    if period is None or (isinstance(period, str) and period == "auto"):
-        return [UNITS["d"], UNITS["w"]] if period and is_timed else []
-    if isinstance(period, Integral) and not isinstance(period, np.timedelta64) and period > 1:
-        return [int(period) * step if is_timed else float(period)]
-    match = re.fullmatch(r"([\d.]*) ?(s|min|h|d|w)[a-z]*", str(period).lower())
-    if isinstance(period, str) and match:
-        seconds = float(match[1] or 1) * UNITS[match[2]]
-    else:
-        duration = moment(period) if isinstance(period, timedelta | np.timedelta64) else None
-        seconds = duration[0] if duration else 0.0
-    if seconds <= 0:
-        raise ValueError(
-            "period must be 'auto', None, a number of rows, or a duration such as '8h' or a "
-            f"timedelta, but got {period!r}."
-        )
-    if not is_timed:
-        raise ValueError(f"period={period!r} needs times, but X has none. Give a number of rows.")
-    return [seconds]
 
 
 class Slots(NamedTuple):
@@ -152,7 +96,7 @@ def find_cycles(
     for period in periods:
         if len(values) * step < (MIN_CYCLES - 0.1) * period or period < 2 * step:
             continue
-        readings, days = carried_forward(values[:, positions]), max(round(period / UNITS["d"]), 1)
+        readings, days = carried_forward(values[:, positions]), max(round(period / DAY), 1)
         departures = (readings - _levels(readings, clock, firsts, period)).T.copy()
         sizes = sorted({min(days * n, round(period / step)) for n in SLOTS_A_DAY})
         choices = [Slots.of(clock, firsts, period, size) for size in sizes]

@@ -12,13 +12,13 @@ from svdd.monitor.interface import Finish, Method, Monitor
 from svdd.monitor.training import MonitorFit
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
 from svdd.runtime.threads import threads
-from svdd.series.cycles import Period
 from svdd.series.scorer import SeriesScorer
 from svdd.series.stream import Stream
 from svdd.series.training import SeriesParameters, train_series
+from svdd.tables.clocks import Period
 from svdd.tables.columns import Columns, MissingValues
 from svdd.tables.roles import Roles
-from svdd.tables.runs import LONG_GAP, Runs, usual_step
+from svdd.tables.runs import Runs
 
 MAX_LAGS = 100
 
@@ -46,6 +46,10 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         A column that repeats with this period is judged against its usual course over it. "auto"
         tries a day and a week, if there are times. A duration is a timedelta or text such as "8h",
         and an int is a number of rows.
+    time_zone : str, optional
+        The zone whose clocks the cycles follow, such as "Europe/Berlin", for a log that is kept in
+        UTC or as epoch numbers. Times without a zone then count as UTC, and events come in this
+        zone. By default, the cycles follow the history's own times.
     window : int, optional
         Keep this many of the last training rows, and offer `partial_fit`.
     screen : bool, default=True
@@ -97,6 +101,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         smoothing: float = 0.2,
         drift: str | Sequence[str | int] | None = "auto",
         period: Period = "auto",
+        time_zone: str | None = None,
         window: int | None = None,
         screen: bool = True,
         missing_values: MissingValues = None,
@@ -108,6 +113,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         self.smoothing = smoothing
         self.drift = drift
         self.period = period
+        self.time_zone = time_zone
         self.window = window
         self.screen = screen
         self.missing_values = missing_values
@@ -149,8 +155,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         assert columns is not None
         X, drifting = history.X, self._drifting(history.X, columns)
         parameters = SeriesParameters(int(self.lags), float(self.smoothing), drifting, self.period)
-        times = columns.times(X)
-        runs = Runs.of(X.shape[0], groups, times, LONG_GAP * usual_step(times, groups))
+        runs = columns.runs(X, groups)
         fit, drifts = train_series(history, columns, runs, groups, parameters)
         self.drifting_columns_ = columns.labels(X, columns.sources[drifts])
         return fit
@@ -161,6 +166,11 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         rows = self._checked(X)
         with threads(None):
             return finish(method(rows, self._runs(rows, groups)))
+
+    def _runs(self, X: Rows, groups: Column) -> Runs:
+        runs = super()._runs(X, groups)
+        self.model_.scorer.columns.timing.check_steps(runs.steps())
+        return runs
 
     def _scored_runs(self, X: Rows, groups: Column) -> Runs:
         return self._runs(X, groups)

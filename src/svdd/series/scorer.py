@@ -12,7 +12,8 @@ from svdd.monitor.events.tracker import ScoredRows
 from svdd.monitor.scorer import Scorer
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.series.changes import Changes, with_changes
-from svdd.series.cycles import Profile, clock_of, without_cycles
+from svdd.series.cycles import Profile, without_cycles
+from svdd.tables import daylight
 from svdd.tables.cells import is_empty
 from svdd.tables.runs import Runs, ages
 
@@ -33,7 +34,6 @@ class SeriesScorer(Scorer, tag="series scorer"):
     lags: int
     span: int
     profiles: list[Profile]
-    step: float  # the usual seconds between rows; infinite if the profiles count rows
     skips_empty: bool  # where empty rows are usual, a row's past is the readings before it
 
     @property
@@ -46,12 +46,22 @@ class SeriesScorer(Scorer, tag="series scorer"):
         if not self.profiles:
             return values
         assert runs is not None
-        return without_cycles(values, clock_of(X, runs, self.step), self.profiles)
+        clock = self.columns.timing.wall_clock(X, runs)
+        daylight.check_batch(self.columns.timing, values[:, self.cyclic], clock, self.course)
+        return without_cycles(values, clock, self.profiles)
+
+    @property
+    def cyclic(self) -> list[int]:
+        """The numbers that follow a cycle."""
+        return [profile.position for profile in self.profiles]
+
+    def course(self, clock: Floats) -> Floats:
+        return np.column_stack([profile.at(clock) for profile in self.profiles])
 
     def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
         assert runs is not None
         for profile in self.profiles:
-            course = profile.at(clock_of(X, runs, self.step))
+            course = profile.at(self.columns.timing.wall_clock(X, runs))
             bands[:, :, self.columns.sources[profile.position]] = profile.ends[:, None] + course
 
     def no_past(self) -> Past:

@@ -15,18 +15,17 @@ from svdd.runtime.messages import warn
 from svdd.runtime.plain import to_plain
 from svdd.series.changes import SPAN, sudden_group, with_changes
 from svdd.series.cycles import (
-    Period,
     Profile,
-    candidate_periods,
-    clock_of,
     find_cycles,
     without_cycles,
 )
 from svdd.series.scorer import SeriesScorer
 from svdd.series.wander import measure_wander
+from svdd.tables import daylight
 from svdd.tables.cells import has_two_values
+from svdd.tables.clocks import Period
 from svdd.tables.columns import Columns
-from svdd.tables.runs import Runs, ages, usual_step
+from svdd.tables.runs import Runs, ages
 
 # Levels move further than any history shows, so they count for less than sudden changes do.
 WEIGHTS = {"levels": 1 / 3}
@@ -43,7 +42,7 @@ def train_series(
     history: History, columns: Columns, runs: Runs, groups: Indices | None, wanted: SeriesParameters
 ) -> tuple[MonitorFit, Indices]:
     """The fit, and the numbers that drift."""
-    kept, step = history.normal_runs(runs), usual_step(runs.times, groups)
+    kept = history.normal_runs(runs)
     if ages(kept.starts).max() < max(wanted.lags, 1):
         raise ValueError(
             f"Every run is too short to learn from with lags={wanted.lags}. Give longer runs, "
@@ -53,11 +52,14 @@ def train_series(
     folds = [Fold(*(np.sort(places[part]) for part in f)) for f in history.folds(N_FOLDS, groups)]
     given = given_by(history, columns, wanted.drifting or [])
     values, cycles, clock = history.screened.values[kept.order], [], np.zeros(len(runs.order))
-    if periods := candidate_periods(wanted.period, step):
-        clock = clock_of(history.X, runs, step)
+    if periods := columns.timing.periods(wanted.period):
+        clock = columns.timing.wall_clock(history.X, runs)
         may_cycle = ~(given.is_label | has_two_values(values))
         cycles = find_cycles(values, clock[kept.order], kept.firsts, periods, may_cycle)
-        if not cycles and wanted.period != "auto":
+        if cycles:
+            cyclic = [cycle.position for cycle in cycles]
+            daylight.check_history(columns.timing, history.readings[:, cyclic], clock)
+        elif wanted.period != "auto":
             warn(f"No column repeats with period={wanted.period!r} in three cycles or more of X.")
     nothing = np.full((max(SPAN, wanted.lags), values.shape[1]), np.nan)
 
@@ -85,7 +87,7 @@ def train_series(
 
     fit = calibrate(train, kept.starts, folds, wanted.smoothing, WEIGHTS)
     (profiles, wander), parts = learned[0], (columns, fit.model, fit.scale, values[0], values[0])
-    scorer = SeriesScorer(*parts, wanted.lags, SPAN, profiles, step, given.may_be_empty)
+    scorer = SeriesScorer(*parts, wanted.lags, SPAN, profiles, given.may_be_empty)
     scorer = with_typical_row(scorer, without_cycles(values, clock[kept.order], profiles))
     scores = scorer.scores(history.X, runs) if len(history.others) else np.empty(len(values))
     scores[kept.order] = fit.scores

@@ -7,7 +7,7 @@ nothing. A missing cell is NaN.
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from svdd.inputs.times import Times, find_times
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain, check_positions
 from svdd.tables.cells import Cells, Entry, entry, number, raw_columns
+from svdd.tables.clocks import Timing
 from svdd.tables.layout import check_layout
 from svdd.tables.roles import (
     CONTEXT,
@@ -35,6 +36,7 @@ from svdd.tables.roles import (
     Roles,
     resolve,
 )
+from svdd.tables.runs import Runs
 
 MissingValues = float | str | Iterable[float | str] | None
 
@@ -52,6 +54,7 @@ class Columns(Plain, tag="columns"):
     reasons: list[str]  # for each column's role
     # The sensors and modes that explain the others, and are not judged themselves.
     context: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    timing: Timing = field(default_factory=Timing)
 
     def __post_init__(self) -> None:
         for positions in self.sensors, self.flags, self.modes, self.clocks, self.context:
@@ -66,6 +69,7 @@ class Columns(Plain, tag="columns"):
         groups: Indices | None = None,
         silent_sensors: Collection[int] = (),
         strict: bool = True,
+        time_zone: str | None = None,
     ) -> Self:
         """Give each column its role. Unless ``strict``, an unusable one is passed over."""
         missing, names, found = missing_codes(missing_values), column_names(X), []
@@ -93,9 +97,10 @@ class Columns(Plain, tag="columns"):
         flags, reasons = np.flatnonzero([r.is_boolean for r in found]), [r.reason for r in found]
         encodings = [_encoding(len(values)) for values in levels]
         context = np.flatnonzero([given.get(i) == CONTEXT for i in range(X.shape[1])])
-        return cls(
+        columns = cls(
             X.shape[1], sensors, flags, modes, levels, encodings, missing, clocks, reasons, context
         )
+        return replace(columns, timing=Timing.learn(columns.times(X), groups, time_zone))
 
     @property
     def roles(self) -> list[str]:
@@ -117,7 +122,18 @@ class Columns(Plain, tag="columns"):
         )
 
     def times(self, X: Rows) -> Times | None:
-        return find_times(X, self.ranked_clocks, index=not self.given_clocks)
+        """The rows' times, on the clocks of the history's zone."""
+        times = find_times(X, self.ranked_clocks, index=not self.given_clocks)
+        return self.timing.localize(times)
+
+    def runs(self, X: Rows, groups: Indices | None) -> Runs:
+        return Runs.of(X.shape[0], groups, self.times(X), self.timing.long_gap)
+
+    @cached_property
+    def given_ignored(self) -> list[int]:
+        """The columns that ``roles`` says to ignore."""
+        roles = self.roles
+        return [i for i, why in enumerate(self.reasons) if why == GIVEN and roles[i] == IGNORE]
 
     def warning(self, X: Rows) -> str | None:
         """It names the columns that are left unwatched by a guess, other than times."""

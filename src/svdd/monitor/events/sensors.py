@@ -30,20 +30,19 @@ class Spell(NamedTuple):
 
 @dataclass(frozen=True)
 class Habits(Plain, tag="habits"):
-    """How long a history's readings may stay still or absent, and its rows apart."""
+    """How long a history's readings may stay still or absent."""
 
     patience: Indices  # the hits that raise an event, on each track
     stillness: Floats  # a reading that moves no more than this has stood still
     strides: Indices  # nine readings in ten come within this many rows of the last
-    long_gap: float
 
     @classmethod
     def none(cls) -> Self:
         """For rows whose readings are not followed."""
-        return cls(np.empty(0, np.intp), np.empty(0), np.empty(0, np.intp), np.inf)
+        return cls(np.empty(0, np.intp), np.empty(0), np.empty(0, np.intp))
 
     @classmethod
-    def learn(cls, values: Floats, is_label: Mask, long_gap: float) -> Self:
+    def learn(cls, values: Floats, is_label: Mask) -> Self:
         patience, stillness = np.full((2, values.shape[1]), NEVER), np.zeros(values.shape[1])
         may_rest, strides = is_label | has_two_values(values), np.ones(values.shape[1], np.intp)
         for j, column in enumerate(values.T):
@@ -57,7 +56,7 @@ class Habits(Plain, tag="habits"):
             if len(moves):
                 patience[1, j] = _patience(column != column)
                 strides[j] = np.sort(np.diff(rows))[9 * (len(moves) - 1) // 10]
-        return cls(patience.ravel(), stillness, strides, long_gap)
+        return cls(patience.ravel(), stillness, strides)
 
 
 def _patience(hits: Mask) -> int:

@@ -39,10 +39,7 @@ def event_frame(events: list[Event], X: Rows, times: Times | None, groups: Colum
         if times is None:
             table[field] = rows if index is None else index[rows].to_numpy()
         else:
-            shown = times.shown[rows]
-            table[field] = (
-                shown if isinstance(shown, np.ndarray) else nw.maybe_reset_index(shown).to_native()
-            )
+            table[field] = times.take(rows, library_of(X))
     table = {"start": table["start"], "end": table["end"]}
     table["kind"] = np.array([event.kind for event in events], str)
     table["peak"] = np.array([event.peak for event in events], float)

@@ -85,7 +85,7 @@ class History:
             if rows.any() and not (cause == NO_READING and screened.may_be_empty):
                 first, places = int(rows.argmax()), ""
                 if columns is not None and (times := columns.times(self.X)) is not None:
-                    places = f", at {times.shown[first]}"
+                    places = f", at {times.at(first)}"
                 if columns is not None and (counts := self.culprits[rows].sum(axis=0)).any():
                     most = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
                     cause += f" in {columns.labels(self.X, columns.sources[most])}"
