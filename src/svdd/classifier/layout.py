@@ -34,7 +34,7 @@ def pair_number(first: int, second: int, n_classes: int) -> int:
 
 
 @register_jitable
-def row_against(own: int, other: int) -> int:
+def row_against[Class: (int, Indices)](own: Class, other: Class) -> Class:
     """The row that holds class ``own``'s coefficients in its machine against ``other``."""
     return other - (other > own)
 
@@ -45,7 +45,7 @@ def by_pair(coefficients: Floats, n_support: Indices) -> Sparse:
     numbers = np.zeros((n_classes - 1, n_classes), np.intp)
     first, second = pairs(n_classes)
     for own, other in (first, second), (second, first):
-        numbers[row_against(own, other), own] = np.arange(len(first))  # type: ignore[arg-type]
+        numbers[row_against(own, other), own] = np.arange(len(first))
     rows, columns = np.nonzero(coefficients)
     places = numbers[rows, np.repeat(np.arange(n_classes), n_support)[columns]], columns
     shape = len(first), coefficients.shape[1]

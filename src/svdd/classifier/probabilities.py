@@ -25,7 +25,7 @@ from svdd.qp import Settings
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 N_FOLDS = 5
-LARGEST_POWER = 600.0  # of e; sums of such odds stay finite
+LARGEST_LOG_ODDS = 600.0  # of e; sums of such odds stay finite
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Calibrated:
 
     def probabilities(self, X: Matrix) -> Floats:
         powers = self.model.decisions(X).reshape(X.shape[0], -1) * self.sigmoids[0]
-        odds = np.exp(np.clip(powers + self.sigmoids[1], -LARGEST_POWER, LARGEST_POWER))
+        odds = np.exp(np.clip(powers + self.sigmoids[1], -LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
         first, second = members(self.model.n_classes)
         chances = 1 / (1 + odds @ first + (1 / odds) @ second)
         return chances / chances.sum(axis=1, keepdims=True)

@@ -10,7 +10,7 @@ try:
     import skl2onnx
     from onnx import ModelProto
 
-    from svdd.onnx.checking import N_ROWS, check_export
+    from svdd.onnx.checking import N_TRIAL_ROWS, check_export, refuse_unexportable
 except ImportError as error:
     raise ImportError(
         f"svdd.onnx needs svdd's extra 'onnx' ({error}). It installs skl2onnx and onnxruntime, "
@@ -18,7 +18,7 @@ except ImportError as error:
         "build for 3.15."
     ) from error
 
-from svdd.onnx.converters import refuse_unexportable, register
+from svdd.onnx.converters import register
 from svdd.onnx.interface import Inputs, round_for_zipmap, with_room_for_gaps
 
 __all__ = ["to_onnx"]
@@ -54,13 +54,17 @@ def to_onnx(
         Its ``SerializeToString()`` is what a runtime loads.
     """
     refuse_unexportable(model)
-    sample = with_room_for_gaps(as_rows(X_sample))[:N_ROWS]
-    sample = dense(sample[:1]) if sparse.issparse(sample) else sample
-    getattr(model, "predict" if hasattr(model, "predict") else "transform")(native(sample))
+    sample = with_room_for_gaps(as_rows(X_sample))[:N_TRIAL_ROWS]
+    if sparse.issparse(sample):  # a graph's input is dense, and one such row may be very long
+        sample = dense(sample[:1])
+    # The model's own error says best what is wrong with a sample.
+    apply = model.predict if hasattr(model, "predict") else model.transform
+    apply(native(sample))
+
     inputs = Inputs.of(model, sample)
     types = inputs.initial_types(sample)
     exported = skl2onnx.to_onnx(model, initial_types=types, target_opset=target_opset, **options)
     round_for_zipmap(exported.graph)
-    inputs.attach(exported, sample)
+    inputs.attach(exported.graph, sample)
     check_export(exported, model, inputs, sample)
     return exported
