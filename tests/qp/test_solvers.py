@@ -110,7 +110,10 @@ def test_a_huge_C_is_a_hard_margin(C):
 
 
 def test_a_solver_that_cannot_move_ends_with_a_warning(monkeypatch):
-    monkeypatch.setattr("svdd.qp.smo.minimise_block", lambda problem, rows, b, g, *rest: (b, g, 0))
+    def stand_still(problem, rows, b, g, *limits, **options):
+        return b, g, 0
+
+    monkeypatch.setattr("svdd.qp.smo.minimise_block", stand_still)
     with pytest.warns(ConvergenceWarning, match="stalled"):
         SVDD(sigma=1.0, solver="smo").fit(normal(3000, 2))
 
