@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from svdd.inputs.sampling import rough_order
+from svdd.inputs.sampling import approximate_order
 from svdd.runtime.arrays import Floats, Indices, Matrix, is_numeric, read_only
 from svdd.runtime.jit import compiled, subroutine
 from svdd.runtime.threads import SECONDS_PER_SCANNED_VALUE, spread
@@ -64,7 +64,7 @@ def merge_rows(X: Matrix, labels: Indices, weights: Floats) -> MergedRows:
     projections, prints = _summarise(
         X if is_numeric(X) else np.arange(len(X), dtype=float)[:, None]
     )
-    order, is_tied = rough_order(projections)
+    order, is_tied = approximate_order(projections)
     is_first = np.concatenate([[True], ~is_tied, [True]])
     ties = np.flatnonzero(is_tied)
     differs = prints[order[ties]] != prints[order[ties + 1]]

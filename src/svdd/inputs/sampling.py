@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.runtime.arrays import Floats, Indices, Mask, Sparse
 
 
 def systematic_sample(weights: Floats, size: int, phase: float = 0.5) -> tuple[Indices, Floats]:
@@ -22,7 +22,7 @@ def systematic_sample(weights: Floats, size: int, phase: float = 0.5) -> tuple[I
     return hits[starts[:-1]], (starts[1:] - starts[:-1]) * step
 
 
-def rough_order(values: Floats) -> tuple[Indices, Mask]:
+def approximate_order(values: Floats) -> tuple[Indices, Mask]:
     """An ``argsort`` on the leading bits, and which neighbours tie in those.
 
     The position fills the other bits, so that one plain sort of integers does it, which is faster.
@@ -60,18 +60,18 @@ def near_cut(share: float, values: Floats, errors: Floats, weights: Floats) -> M
     return (high >= low[cut(share, low, weights)[0]]) & (low <= high[cut(share, high, weights)[1]])
 
 
-def thin(rows: Indices, size: int) -> Indices:
-    """At most ``size`` of ``rows``, one from each of as many even stretches, so none is missed."""
-    if len(rows) <= size:
+def thin[Table: (np.ndarray, Sparse)](rows: Table, size: int) -> Table:
+    """At most ``size`` of ``rows``: one at random from each of as many even stretches.
+
+    No stretch is missed, and no cycle in the rows can fall into step with the sample.
+    """
+    n_rows = rows.shape[0]
+    if n_rows <= size:
         return rows
-    edges = len(rows) * np.arange(size + 1) // size
+    edges = n_rows * np.arange(size + 1) // size
     return rows[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
 
 
 def evenly(rows: np.ndarray, size: int) -> np.ndarray:
     """At most ``size`` of ``rows``, at even steps."""
     return rows[np.arange(size) * len(rows) // size] if len(rows) > size else rows
-
-
-def thinned(X: Floats, size: int) -> Floats:
-    return X if len(X) <= size else X[thin(np.arange(len(X)), size)]

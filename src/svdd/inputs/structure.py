@@ -25,9 +25,11 @@ def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
     return X.tocsr()
 
 
-def refuse_sparse(X: object, remedy: str) -> None:
-    if sparse.issparse(X):
+def refuse_sparse[Dense](X: Dense | Sparse, remedy: str) -> Dense:
+    """``X``, unless it is sparse."""
+    if isinstance(X, sparse.sparray | sparse.spmatrix):
         raise TypeError(remedy)
+    return X
 
 
 def canonical(X: Sparse) -> Sparse:

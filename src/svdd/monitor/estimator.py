@@ -24,7 +24,8 @@ from svdd.monitor.scorer import Scorer
 from svdd.monitor.training import MonitorFit, train_default, train_given
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
 from svdd.runtime.plain import from_plain
-from svdd.tables.columns import Columns, MissingValues, missing_codes
+from svdd.tables.columns import Columns
+from svdd.tables.missing import MissingValues, as_sentinels
 from svdd.tables.roles import Roles
 from svdd.tables.runs import Runs
 
@@ -145,7 +146,7 @@ class SVDDMonitor(Monitor[Scorer | PipelineScorer]):
         if self.estimator is None and columns is not None:
             fit = train_default(history, columns, folds)
         else:
-            fit = train_given(history, self.estimator, missing_codes(self.missing_values), folds)
+            fit = train_given(history, self.estimator, as_sentinels(self.missing_values), folds)
         self.estimator_ = fit.estimator
         return fit
 

@@ -35,7 +35,8 @@ from svdd.runtime.messages import warn
 from svdd.runtime.plain import from_plain, refusing_damage, to_plain
 from svdd.runtime.threads import threads
 from svdd.sphere.scoring import balanced_accuracy
-from svdd.tables.columns import Columns, MissingValues
+from svdd.tables.columns import Columns
+from svdd.tables.missing import MissingValues
 from svdd.tables.roles import Roles
 from svdd.tables.runs import Runs
 from svdd.window import Windowed, has_window
@@ -408,7 +409,9 @@ class Monitor(OutlierMixin, Windowed, Estimator[MonitorModel[AnyScorer]]):
         columns = self._learn_columns(X, numbers, recalled)
         history = History.of(X, columns, is_outlier, not self.screen, recalled)
         if columns is not None:
-            columns = replace(columns, missing=[*columns.missing, *history.screened.blanks])
+            columns = replace(
+                columns, missing=[*columns.missing, *history.screened.frequent_sentinels]
+            )
         fit = self._train(history, columns, numbers)
 
         Header.of(type(self), X).publish(self)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from svdd.inputs.batches import batches, map_rows
-from svdd.inputs.sampling import thinned
+from svdd.inputs.sampling import thin
 from svdd.kernels.widths import SMALLEST_SPREAD
 from svdd.monitor.calibration.scale import Scale
 from svdd.monitor.detectors.checks import ROUNDING
@@ -95,15 +95,19 @@ def given_by(history: History, columns: Columns, drifting: Sequence[int] = ()) -
     has_level = ~columns.is_label & ~np.isin(np.arange(len(spans)), drifting)
     faults = history.screened.values[history.is_outlier]
     return Given(
-        columns.is_label, has_level, history.screened.codes, faults, history.screened.may_be_empty
+        columns.is_label,
+        has_level,
+        history.screened.sentinels,
+        faults,
+        history.screened.may_be_empty,
     )
 
 
 def with_typical_row[AnyScorer: Scorer](scorer: AnyScorer, values: Floats) -> AnyScorer:
     """It is the columns' medians if they make an ordinary row, or else the best of a few rows."""
-    values = thinned(values, MAX_ROWS)
+    values = thin(values, MAX_ROWS)
     values = np.where(np.isnan(values).all(axis=0), 0.0, values)
-    medians, rows = np.nanmedian(values, axis=0), thinned(values, 50)
+    medians, rows = np.nanmedian(values, axis=0), thin(values, 50)
     candidates = np.vstack([medians, np.where(np.isnan(rows), medians, rows)])
     scores = scorer.abnormality(candidates, Runs.single(len(candidates), length=1))
     typical = candidates[0 if scores[0] <= max(scores.min(), 0.0) else scores.argmin()].copy()

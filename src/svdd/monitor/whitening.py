@@ -9,11 +9,14 @@ from svdd.base import Estimator
 from svdd.inputs.containers import as_rows
 from svdd.inputs.header import Header
 from svdd.inputs.numbers import as_matrix
-from svdd.inputs.sampling import thinned
+from svdd.inputs.sampling import thin
+from svdd.inputs.structure import refuse_sparse
 from svdd.monitor.detectors.checks import ROUNDING
 from svdd.monitor.detectors.lenses import MAX_ROWS, Whitening
 from svdd.monitor.detectors.states import States
-from svdd.runtime.arrays import Column, Data, Floats, Matrix
+from svdd.runtime.arrays import Column, Data, Floats
+
+SPARSE_REMEDY = "Whitening would make sparse input dense. Pass X.toarray()."
 
 
 class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
@@ -51,11 +54,11 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
         """
         with self._all_or_nothing():
             rows = as_rows(X)
-            values = _refuse_sparse(as_matrix(rows))
+            values = refuse_sparse(as_matrix(rows), SPARSE_REMEDY)
             states = States.of(values)
             unit = np.abs(values[0]) + (values[0] == 0) * (states.deviations.max() or 1.0)
             dither = np.where(states.varies, states.dither, ROUNDING * unit)
-            model = Whitening.learn(thinned(values, MAX_ROWS), dither)
+            model = Whitening.learn(thin(values, MAX_ROWS), dither)
             Header.of(type(self), rows).publish(self)
             self.mean_, self.scale_, self.components_ = model.mean, model.scale, model.components
             self.gains_, self.base_gains_ = model.gains, model.base_gains
@@ -74,13 +77,7 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
         ndarray of shape (n_samples, n_features)
             The whitened rows.
         """
-        return self.model_.apply(_refuse_sparse(self._header.read(as_rows(X))))
+        return self.model_.apply(refuse_sparse(self._header.read(as_rows(X)), SPARSE_REMEDY))
 
     def _build_model(self) -> Whitening:
         return Whitening(self.mean_, self.scale_, self.components_, self.gains_, self.base_gains_)
-
-
-def _refuse_sparse(X: Matrix) -> Floats:
-    if not isinstance(X, np.ndarray):
-        raise TypeError("Whitening would make sparse input dense. Pass X.toarray().")
-    return X

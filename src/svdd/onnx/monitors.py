@@ -15,7 +15,7 @@ from svdd.monitor.scorer import Scorer
 from svdd.onnx.formulas import kernel_sums, mixture_logs, whiten
 from svdd.onnx.graph import BOOL, DOUBLE, INT64, Tensor
 from svdd.qp.kkt import TINY
-from svdd.tables.columns import numeric_codes
+from svdd.tables.missing import numeric_sentinels
 
 STEPS_PER_GAP = 4  # conjugate gradients need one in exact arithmetic
 
@@ -28,7 +28,7 @@ def monitor_scores(scorer: Scorer, x: Tensor) -> Tensor:
             "columns can be exported. Encode them as numbers before fitting, or use joblib."
         )
     x, measures = x.columns(scorer.columns.sources), []
-    for code in numeric_codes(scorer.columns.missing):
+    for code in numeric_sentinels(scorer.columns.missing):
         x = x.then("Equal", code).where(np.nan, x)
     for group in scorer.model.groups:
         own = x.columns(group.columns)

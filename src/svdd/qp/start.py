@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svdd.inputs.sampling import rough_order, systematic_sample
+from svdd.inputs.sampling import approximate_order, systematic_sample
 from svdd.qp.problem import Problem, Start
 from svdd.qp.screening import ranking
 from svdd.qp.smo import smo
@@ -42,7 +42,7 @@ def choose_start(problem: Problem, looseness: float = SAMPLE_LOOSENESS) -> Start
 
     is_support = coarse_b != 0
     gradient = ranking(problem, sample[is_support], coarse_b[is_support], solution.offset)
-    order, _ = rough_order(gradient)
+    order, _ = approximate_order(gradient)
     # Rows would only come back from bounds far beyond any coefficient, and leave rounding errors.
     lower, upper = _finite_bounds(problem, largest=float(np.abs(coarse_b).max()))
     b, boundary = _fill(lower, upper, problem.total, order)

@@ -16,7 +16,8 @@ from svdd.series.scorer import SeriesScorer
 from svdd.series.stream import Stream
 from svdd.series.training import SeriesParameters, train_series
 from svdd.tables.clocks import Period
-from svdd.tables.columns import Columns, MissingValues
+from svdd.tables.columns import Columns
+from svdd.tables.missing import MissingValues
 from svdd.tables.roles import Roles
 from svdd.tables.runs import Runs
 

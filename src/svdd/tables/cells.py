@@ -85,8 +85,8 @@ def entry(cell: object) -> Entry:
     if isinstance(cell, Real | np.bool_):
         return float(cell) if cell == cell else math.nan
     text = "" if is_absent(cell) else str(cell).strip()
-    is_blank = text.strip(",;|-–—_?. \t").lower() in ("", "nan")  # noqa: RUF001
-    return math.nan if is_blank else text
+    is_filler = text.strip(",;|-–—_?. \t").lower() in ("", "nan")  # noqa: RUF001
+    return math.nan if is_filler else text
 
 
 def number(value: Entry) -> float:
@@ -96,6 +96,15 @@ def number(value: Entry) -> float:
     except ValueError:
         text = str(value).translate(MINUS_SIGNS)
         return number(text) if text != value else TRUTHS.get(text.lower(), math.nan)
+
+
+def is_blank(value: Entry) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def is_word(value: Entry) -> bool:
+    """Whether this is a text that spells no number."""
+    return isinstance(value, str) and math.isnan(number(value))
 
 
 def raw_columns(X: Rows, positions: Sequence[int]) -> Iterator[np.ndarray]:

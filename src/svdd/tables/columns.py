@@ -5,7 +5,7 @@ that it had in training, and then that position's binary digits. Times and ignor
 nothing. A missing cell is NaN.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,9 +19,10 @@ from svdd.inputs.numbers import LARGEST_VALUE, REAL_KINDS, CellError, describe, 
 from svdd.inputs.times import Times, find_times
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain, check_positions
-from svdd.tables.cells import Cells, Entry, entry, number, raw_columns
+from svdd.tables.cells import Cells, Entry, raw_columns
 from svdd.tables.clocks import Timing
 from svdd.tables.layout import check_layout
+from svdd.tables.missing import MissingValues, as_sentinels, is_sentinel
 from svdd.tables.roles import (
     CONTEXT,
     EPOCH,
@@ -37,8 +38,6 @@ from svdd.tables.roles import (
     resolve,
 )
 from svdd.tables.runs import Runs
-
-MissingValues = float | str | Iterable[float | str] | None
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Columns(Plain, tag="columns"):
         time_zone: str | None = None,
     ) -> Self:
         """Give each column its role. Unless ``strict``, an unusable one is passed over."""
-        missing, names, found = missing_codes(missing_values), column_names(X), []
+        missing, names, found = as_sentinels(missing_values), column_names(X), []
         given = resolve(roles, names)
         if strict:
             check_layout(X)
@@ -219,7 +218,7 @@ class Columns(Plain, tag="columns"):
             for i, column in enumerate(raw_columns(X, positions)):
                 values[:, i] = readings(column, self.missing, describe(positions[i], names))
         if self.missing:
-            values[is_code(values, self.missing)] = np.nan
+            values[is_sentinel(values, self.missing)] = np.nan
         if (is_huge := np.abs(values) > LARGEST_VALUE).any():
             row, i = np.argwhere(is_huge)[0].tolist()
             refuse_number(values[row, i], row, describe(positions[i], names))
@@ -230,27 +229,6 @@ def _encoding(n_values: int) -> Floats:
     labels = np.arange(n_values + 1)[:, None]
     digits = labels % max(n_values, 1) >> np.arange(max(n_values - 1, 0).bit_length()) & 1
     return np.hstack([labels, digits], dtype=np.float64)
-
-
-def numeric_codes(codes: list[float | str]) -> Floats:
-    """The codes that are numbers, each as it is and rounded to float32."""
-    numbers = np.array([code for code in codes if not isinstance(code, str)])
-    with np.errstate(over="ignore"):
-        rounded = numbers.astype(np.float32)
-    return np.union1d(numbers, rounded[np.isfinite(rounded)])
-
-
-def is_code(values: Floats, codes: list[float | str]) -> Mask:
-    return np.isin(values, numeric_codes(codes))
-
-
-def missing_codes(missing_values: MissingValues) -> list[float | str]:
-    given = [] if missing_values is None else np.ravel(np.array(missing_values, object)).tolist()
-    codes = [code for part in given for code in (part if isinstance(part, set) else [part])]
-    if not all(isinstance(code, str | int | float | np.number | None) for code in codes):
-        raise ValueError(f"missing_values must be numbers or words, but got {missing_values!r}.")
-    entries = [code for code in map(entry, codes) if code == code]
-    return [number(code) if number(code) == number(code) else code for code in entries]
 
 
 def readings(column: np.ndarray, missing: list[Entry], where: str) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from svdd.classifier.training import ClassifiedRows, ClassifierParameters, train_classifier
 from svdd.inputs.labels import find_classes
-from svdd.inputs.sampling import thinned
+from svdd.inputs.sampling import thin
 from svdd.kernels import Basis, Expansion, Kernel
 from svdd.kernels.logarithms import Mixture
 from svdd.kernels.parameters import KernelParameters
@@ -35,7 +35,7 @@ class KnownFaults(Part, tag="known faults"):
 
     @classmethod
     def learn(cls, lens: Lens, normal: Floats, faults: Floats) -> Self:
-        normal, faults = (thinned(rows, MAX_SPHERE_ROWS) for rows in (normal, faults))
+        normal, faults = (thin(rows, MAX_SPHERE_ROWS) for rows in (normal, faults))
         Z = lens.apply(np.vstack([normal, faults]))
         classes = find_classes(np.arange(len(Z)) >= len(normal), np.ones(len(Z)))
         machine = train_classifier(ClassifiedRows(Z, classes, np.ones(len(Z))), BALANCED, SETTINGS)

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from svdd.inputs.batches import BATCH_VALUES, batches
-from svdd.inputs.sampling import thinned
+from svdd.inputs.sampling import thin
 from svdd.kernels.linear_map import LinearMap
 from svdd.monitor.detectors.lenses import MAX_ROWS, Whitening
 from svdd.runtime.arrays import Floats, Mask
@@ -43,12 +43,12 @@ class Imputer(Plain, tag="imputer"):
         Where there are gaps, the relations come from expectation maximisation: a gap is filled by
         regression, and the variance that this leaves out is added to the dither.
         """
-        sample = thinned(X, MAX_ROWS)
+        sample = thin(X, MAX_ROWS)
         if not (is_gap := np.isnan(sample)).any():
-            return cls(thinned(sample, N_DONORS).copy(), Whitening.learn(sample, dither)), sample
+            return cls(thin(sample, N_DONORS).copy(), Whitening.learn(sample, dither)), sample
         readings = np.ma.masked_invalid(X)
         mean, unknown = (m.filled(0.0) for m in (readings.mean(axis=0), readings.std(axis=0)))
-        some, gap_shares = thinned(sample, ROUND_ROWS + 10 * X.shape[1]), is_gap.mean(axis=0)
+        some, gap_shares = thin(sample, ROUND_ROWS + 10 * X.shape[1]), is_gap.mean(axis=0)
         filled = np.where(np.isnan(some), mean, some)
         for _ in range(N_ROUNDS):
             whitening = Whitening.learn(filled, np.hypot(dither, np.sqrt(gap_shares) * unknown))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from svdd.inputs.merging import fingerprints
-from svdd.inputs.sampling import thinned
+from svdd.inputs.sampling import thin
 from svdd.kernels import Basis, Kernel
 from svdd.kernels.distances import Distances
 from svdd.kernels.logarithms import Mixture
@@ -44,7 +44,7 @@ class View(Part, tag="view"):
 
     @classmethod
     def learn(cls, name: str, lens: Lens, X: Floats) -> Self:
-        Z = lens.apply(thinned(X, MAX_SPHERE_ROWS))
+        Z = lens.apply(thin(X, MAX_SPHERE_ROWS))
         sigma = _sigma(Z)
         parameters = SphereParameters(sigma=sigma, C=1 / (OUTSIDE * len(Z)))
         sphere = train_sphere(LabelledRows.normal(Z), parameters, SETTINGS).model
@@ -101,6 +101,6 @@ class View(Part, tag="view"):
 def _sigma(Z: Floats) -> float:
     widest = SPREAD_SHARE * float(np.sqrt(Z.var(axis=0).sum())) or 1.0
     rank = min(int(NEAR_SHARE * len(Z)) + 1, len(Z) - 1)
-    squares = np.partition(Distances(Z, np.arange(len(Z))).of(thinned(Z, 100)), rank, axis=1)
+    squares = np.partition(Distances(Z, np.arange(len(Z))).of(thin(Z, 100)), rank, axis=1)
     near = np.sqrt(np.sort(squares[:, rank])[3 * len(squares) // 4])
     return float(np.clip(NEAR_MULTIPLE * near or widest, widest / 1000, widest))

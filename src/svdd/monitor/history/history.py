@@ -95,10 +95,10 @@ class History:
                 f"{screened.set_aside.sum()} of the {len(screened.values)} rows were set aside: "
                 f"{'; '.join(causes)}. The monitor learns without them."
             )
-        if screened.blanks:
+        if screened.frequent_sentinels:
             parts.append(
-                f"The codes {list(screened.blanks)} stand in so many rows that they were taken as "
-                "missing cells, and will raise no alarm."
+                f"The codes {list(screened.frequent_sentinels)} stand in so many rows that they "
+                "were taken as missing cells, and will raise no alarm."
             )
         return " ".join([*parts, "screen=False trusts every row."]) if parts else None
 

@@ -20,8 +20,8 @@ MIN_ROWS = 30  # fewer cannot show what is usual
 class Screened:
     values: Floats  # with NaN in place of the codes
     reasons: dict[str, Mask]  # the rows to set aside, under what is wrong with them
-    codes: Floats  # each column's, in rows that are padded with NaN
-    blanks: tuple[float, ...] = ()  # codes that mean missing, since their rows are too many to lose
+    sentinels: Floats  # each column's, in rows that are padded with NaN
+    frequent_sentinels: tuple[float, ...] = ()  # they mean missing: too many rows to lose
 
     @property
     def set_aside(self) -> Mask:

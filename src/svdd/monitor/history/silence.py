@@ -6,7 +6,8 @@ from svdd.inputs.containers import Rows
 from svdd.monitor.history.screening import MIN_ROWS
 from svdd.runtime.arrays import Floats
 from svdd.tables.cells import raw_columns
-from svdd.tables.columns import Columns, is_code, readings
+from svdd.tables.columns import Columns, readings
+from svdd.tables.missing import is_sentinel
 
 N_RECALLED = 500
 
@@ -24,6 +25,10 @@ def recall(X: Rows, before: Columns | None, recent: Floats | None) -> dict[int, 
     positions, found = before.sensors.tolist(), {}
     for position, raw, old in zip(positions, raw_columns(X, positions), recent.T, strict=False):
         now = readings(raw, before.missing, f"column {position}")
-        if np.sum((now == now) & ~is_code(now, before.missing)) < MIN_ROWS <= np.sum(old == old):
+        if (
+            np.sum((now == now) & ~is_sentinel(now, before.missing))
+            < MIN_ROWS
+            <= np.sum(old == old)
+        ):
             found[position] = old[old == old]
     return found

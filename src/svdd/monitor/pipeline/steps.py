@@ -15,7 +15,7 @@ from svdd.inputs.numbers import REAL_KINDS
 from svdd.runtime.arrays import Data
 from svdd.sphere.detector import SphereDetector
 from svdd.tables.cells import raw_columns
-from svdd.tables.columns import is_code
+from svdd.tables.missing import is_sentinel
 
 
 def split(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
@@ -69,7 +69,7 @@ def blank_codes(X: Rows, codes: list[float | str]) -> Rows:
         return X
     columns = enumerate(raw_columns(X, range(X.shape[1])))
     numeric = ((i, column) for i, column in columns if column.dtype.kind in REAL_KINDS)
-    marked = ((i, column, is_code(column, codes)) for i, column in numeric)
+    marked = ((i, column, is_sentinel(column, codes)) for i, column in numeric)
     return with_columns(
         X, {i: np.where(at, np.nan, column) for i, column, at in marked if at.any()}
     )
