@@ -9,7 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -130,14 +132,45 @@ def test_calibrated_probabilities(labels, dtype, ensemble):
     assert_allclose([[row[label] for label in labels] for row in zipped], chances, atol=1e-6)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("in_pipeline", [False, True])
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_calibrator_around_an_svc(n_classes, dtype, in_pipeline, probability):
+    X = normal(150, 3).astype(dtype)
+    y = (X + normal(150, 3, 1))[:, :n_classes].argmax(axis=1)
+    classifier = SVC(probability=probability)
+    if in_pipeline:
+        classifier = make_pipeline(StandardScaler(), classifier)
+    model = CalibratedClassifierCV(classifier).fit(X, y)
+    predicted, chances = load(to_onnx(model, X, options={"zipmap": False})).run(None, {"X": X})
+    assert_allclose(chances, model.predict_proba(X), atol=1e-5)
+    assert_array_equal(predicted, model.predict(X))
+
+
+@pytest.mark.parametrize("method", ["isotonic", "temperature"])
+def test_a_calibration_that_skl2onnx_cannot_convert_is_refused(method):
+    X, y = two_classes()
+    calibrated = CalibratedClassifierCV(SMOClassifier(), method=method)
+    search = GridSearchCV(calibrated, {"cv": [2]}, cv=2)
+    for model in calibrated, search, make_pipeline(StandardScaler(), calibrated):
+        with pytest.raises(ValueError, match=f"method='{method}'.*method='sigmoid'"):
+            to_onnx(model.fit(X, y), X)
+
+
+def test_a_calibrator_around_a_frozen_classifier_is_refused():
+    X, y = two_classes()
+    calibrated = CalibratedClassifierCV(FrozenEstimator(SVC().fit(X, y))).fit(X, y)
+    with pytest.raises(ValueError, match="the classifier itself"):
+        to_onnx(calibrated, X)
+
+
 def test_a_graph_that_would_disagree_is_refused():
     X, y = two_classes()
-    isotonic = CalibratedClassifierCV(SMOClassifier(), method="isotonic").fit(X, y)
-    with pytest.raises(ValueError, match="method='sigmoid'"):
-        to_onnx(isotonic, X)
-    search = GridSearchCV(isotonic, {"cv": [2]}, cv=2).fit(X, y)
+    isotonic = CalibratedClassifierCV(SMOClassifier(), method="isotonic")
+    hidden = VotingClassifier([("isotonic", isotonic)], voting="soft", flatten_transform=False)
     with pytest.raises(ValueError, match=r"disagrees with the model's|does not run"):
-        to_onnx(search, X)
+        to_onnx(hidden.fit(X, y), X)
 
 
 def test_a_sample_with_the_wrong_columns_gets_the_error_of_predict():

@@ -8,6 +8,7 @@ import onnxruntime
 from onnx import ModelProto
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from svdd.base import KernelMachine
@@ -35,13 +36,23 @@ def refuse_unexportable(model: BaseEstimator) -> None:
             "A SeriesMonitor cannot be exported: a row's score depends on the rows before it, and "
             "an ONNX graph keeps no past. Deploy its stream(), or export an SVDDMonitor."
         )
-    if isinstance(last, CalibratedClassifierCV) and last.method != "sigmoid":
-        raise ValueError(
-            f"skl2onnx cannot convert a calibration with method={last.method!r} into a graph that "
-            "agrees with the model. Calibrate with method='sigmoid'."
-        )
+    if isinstance(last, CalibratedClassifierCV):
+        _check_calibrator(last)
     if isinstance(last, KernelMachine):
         Vectors.of(last.model_.basis)  # refuses a kernel or a size that ONNX cannot hold
+
+
+def _check_calibrator(calibrator: CalibratedClassifierCV) -> None:
+    if calibrator.method != "sigmoid":
+        raise ValueError(
+            f"skl2onnx cannot convert a calibration with method={calibrator.method!r} into a graph "
+            "that agrees with the model. Calibrate with method='sigmoid'."
+        )
+    if isinstance(calibrator.estimator, FrozenEstimator):
+        raise ValueError(
+            "skl2onnx cannot convert a calibrator around a FrozenEstimator. Give the calibrator "
+            "the classifier itself, with ensemble=False."
+        )
 
 
 def check_export(exported: ModelProto, model: BaseEstimator, inputs: Inputs, sample: Rows) -> None:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from svdd.classifier.estimator import SMOClassifier
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.pipeline.scorer import PipelineScorer
+from svdd.monitor.pipeline.steps import last_step
 from svdd.monitor.whitening import Whitener
 from svdd.nystroem.estimator import NystroemSVDD
 from svdd.onnx.classifiers import class_scores, pair_decisions, probabilities
@@ -62,7 +63,7 @@ def _parse(
         inputs = parse_sklearn(scope, step, inputs, custom_parsers=custom_parsers)
     operator = scope.declare_local_operator(get_model_alias(type(estimator)), estimator)
     operator.inputs = inputs
-    for name in _output_names(estimator):
+    for name in _output_names(operator):
         operator.outputs.append(scope.declare_local_variable(name, data_types.DoubleTensorType()))
     return operator.outputs
 
@@ -82,12 +83,13 @@ def _preprocessing_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     return [step.estimator if isinstance(step, FrozenEstimator) else step for step in scorer.steps]
 
 
-def _output_names(estimator: BaseEstimator) -> list[str]:
+def _output_names(operator: Operator) -> list[str]:
+    estimator = operator.raw_operator
     if isinstance(estimator, Whitener):
         return ["white"]
     if isinstance(estimator, SVR):
         return ["prediction"]
-    if hasattr(estimator, "predict_proba"):
+    if hasattr(estimator, "predict_proba") and not _feeds_a_calibrator(operator):
         return ["label", "scores", "probabilities"]
     return ["label", "scores"]
 
@@ -128,9 +130,14 @@ def _classes(classifier: BaseEstimator) -> np.ndarray:
 
 def _feeds_a_calibrator(operator: Operator) -> bool:
     """A calibrator reads labels and scores alone, and wants a score for each of two classes."""
-    options = operator.scope_inst.options or {}
-    own_options = options.get(id(operator.raw_operator), {})
-    return bool(own_options.get("raw_scores"))
+    # It marks the estimator that it holds, which may be a pipeline that ends in this classifier.
+    scope = operator.scope_inst
+    options = scope.options or {}
+    return any(
+        options.get(id(other.raw_operator), {}).get("raw_scores")
+        for other in scope.operators.values()
+        if last_step(other.raw_operator) is operator.raw_operator
+    )
 
 
 def _convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
@@ -169,8 +176,7 @@ def _results(operator: Operator, x: Tensor) -> list[Tensor]:
         return [plane_decisions(estimator.model_, x)]
     if isinstance(estimator, DETECTORS):
         return _detect(estimator, x)
-    results = _classify(estimator, x, _feeds_a_calibrator(operator))
-    return results[: len(operator.outputs)]
+    return _classify(estimator, x, _feeds_a_calibrator(operator))
 
 
 def _detect(detector: BaseEstimator, x: Tensor) -> list[Tensor]:
@@ -210,6 +216,6 @@ def _classify(classifier: BaseEstimator, x: Tensor, feeds_a_calibrator: bool) ->
         scores = decisions if classifier.decision_function_shape == "ovo" else untied_votes
 
     labels = x.graph.apply("Gather", _classes(classifier), winners)
-    if hasattr(classifier, "predict_proba"):
+    if hasattr(classifier, "predict_proba") and not feeds_a_calibrator:
         return [labels, scores, probabilities(classifier.sigmoids_, decisions, model.n_classes)]
     return [labels, scores]
