@@ -7,30 +7,34 @@ from numbers import Integral
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator, check_cv
 
 from svdd.inputs.containers import Rows, native
 from svdd.inputs.numbers import as_matrix
 from svdd.kernels.origins import squared_norms
-from svdd.monitor.history.accidents import STRETCH
 from svdd.monitor.history.folds import (
     Fold,
+    assignment_of,
     contiguous_folds,
     folds_of,
     grouped_folds,
+    restrict_to_normal,
     share_regimes,
+    without_copies,
 )
+from svdd.monitor.history.outliers import in_stretch
 from svdd.monitor.history.repeats import Repeats
 from svdd.monitor.history.screening import NO_READING, Screened, screen
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense
-from svdd.runtime.messages import warn
 from svdd.tables.columns import Columns
 from svdd.tables.runs import Runs
 
-MAX_DENSE_COLUMNS, MAX_DENSE_VALUES = 1000, 2**24  # larger sparse rows are screened by length
-
 type Splitting = int | BaseCrossValidator | Iterable[tuple[Sequence[int], Sequence[int]]]
+
+# Sparse rows beyond either size would be too slow or too large to screen as dense ones.
+MAX_DENSE_COLUMNS = 1000
+MAX_DENSE_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class History:
     X: Rows
     readings: Matrix  # as they were given, with NaN for what is missing
     is_label: Mask  # of the screened numbers
-    is_outlier: Mask
+    is_outlier: Mask  # the rows that the user labelled as faults
     screened: Screened
     n_missing: Indices  # of each screened number
 
@@ -51,64 +55,81 @@ class History:
         trusting: bool,
         recalled: Mapping[int, Floats] | None = None,
     ) -> Self:
-        """Screen the rows, and warn of any that are set aside. Sparse rows have no ``columns``.
+        """Read and screen the rows. Sparse ones have no ``columns``.
 
         Earlier readings that are ``recalled`` stand in for those of a sensor that fell silent.
+        The caller warns with `message`.
         """
-        readings = values = as_matrix(X) if columns is None else columns.read(X)
-        if sparse.issparse(values):
-            is_small = X.shape[1] <= MAX_DENSE_COLUMNS and np.prod(X.shape) <= MAX_DENSE_VALUES
-            values = values if is_small else np.sqrt(squared_norms(values))[:, None]
-        values = dense(values)
-        is_label = np.zeros(values.shape[1], bool)
-        n_sensors = values.shape[1]
+        if columns is None:
+            readings = as_matrix(X)
+            values = _dense_stand_in(readings)
+            is_label = np.zeros(values.shape[1], bool)
+            n_sensors = values.shape[1]
+        else:
+            readings = values = columns.read(X)
+            is_label = columns.is_label
+            n_sensors = len(columns.sensors)
         n_missing = np.isnan(values).sum(axis=0)
-        if columns is not None:
-            is_label, n_sensors = columns.is_label, len(columns.sensors)
+
+        if columns is not None and recalled:
             for i, position in enumerate(columns.sensors.tolist()):
-                if recalled and position in recalled:
+                if position in recalled:
                     values[:, i] = np.resize(recalled[position], len(values))
+
         screened = screen(values, ~is_outlier, n_sensors, trusting)
         if (is_outlier | screened.set_aside).all():
             raise ValueError(
                 "Every row is empty or labelled an outlier, but a monitor needs normal ones."
             )
-        history = cls(X, readings, is_label, is_outlier, screened, n_missing)
-        if message := history.message(columns):
-            warn(message)
-        return history
+        return cls(X, readings, is_label, is_outlier, screened, n_missing)
 
     def message(self, columns: Columns | None) -> str | None:
         """What was set aside, when, and for the readings of which columns."""
-        screened, causes, parts = self.screened, [], []
-        for cause, rows in screened.reasons.items():
-            if rows.any() and not (cause == NO_READING and screened.may_be_empty):
-                first, places = int(rows.argmax()), ""
-                if columns is not None and (times := columns.times(self.X)) is not None:
-                    places = f", at {times.at(first)}"
-                if columns is not None and (counts := self.culprits[rows].sum(axis=0)).any():
-                    most = np.argsort(-counts, kind="stable")[: min(3, np.count_nonzero(counts))]
-                    cause += f" in {columns.labels(self.X, columns.sources[most])}"
-                causes.append(f"{rows.sum()} {cause} (the first is row {first}{places})")
+        screened = self.screened
+        causes = []
+        for reason, is_hit in screened.reasons.items():
+            is_usual = reason == NO_READING and screened.may_be_empty
+            if is_hit.any() and not is_usual:
+                causes.append(self._describe(reason, is_hit, columns))
+
+        sentences = []
         if causes:
-            parts.append(
+            sentences.append(
                 f"{screened.set_aside.sum()} of the {len(screened.values)} rows were set aside: "
                 f"{'; '.join(causes)}. The monitor learns without them."
             )
         if screened.frequent_sentinels:
-            parts.append(
-                f"The codes {list(screened.frequent_sentinels)} stand in so many rows that they "
-                "were taken as missing cells, and will raise no alarm."
+            sentences.append(
+                f"The sentinels {list(screened.frequent_sentinels)} stand in so many rows that "
+                "they were taken as missing cells, and will raise no alarm."
             )
-        return " ".join([*parts, "screen=False trusts every row."]) if parts else None
+        if not sentences:
+            return None
+        return " ".join([*sentences, "screen=False trusts every row."])
+
+    def _describe(self, reason: str, is_hit: Mask, columns: Columns | None) -> str:
+        """Such as "4 with a spike in ['flow'] (the first is row 7, at 2024-03-01 08:07)"."""
+        first_row = int(is_hit.argmax())
+        where = f"row {first_row}"
+        if columns is not None:
+            times = columns.times(self.X)
+            if times is not None and not np.isnan(times.seconds[first_row]):
+                where += f", at {times.at(first_row)}"
+            counts = self.culprits[is_hit].sum(axis=0)
+            worst = np.argsort(-counts, kind="stable")[:3]
+            worst = worst[counts[worst] > 0]
+            if len(worst):
+                reason += f" in {columns.labels(self.X, columns.sources[worst])}"
+        return f"{is_hit.sum()} {reason} (the first is {where})"
 
     @cached_property
     def culprits(self) -> Mask:
-        """The cells of the rows that were set aside that lie outside the other rows' range."""
+        """The cells of the rows that were set aside that lie outside the normal rows' range."""
         low = np.fmin.reduce(self.values)
         high = np.fmax.reduce(self.values)
         readings = dense(self.readings)
-        return ((readings < low) | (readings > high)) & self.screened.set_aside[:, None]
+        is_outside = (readings < low) | (readings > high)
+        return is_outside & self.screened.set_aside[:, None]
 
     @cached_property
     def is_skipped(self) -> Mask:
@@ -117,7 +138,7 @@ class History:
 
     def normal_runs(self, runs: Runs) -> Runs:
         """Only a stretch of other rows breaks a run, or scattered faults would leave no past."""
-        is_stretch = runs.unsort(ndimage.binary_opening(~self.is_normal[runs.order], STRETCH))
+        is_stretch = runs.unsort(in_stretch(~self.is_normal[runs.order]))
         return runs.among(self.is_normal, self.is_skipped | ~is_stretch)
 
     @cached_property
@@ -135,6 +156,7 @@ class History:
 
     @cached_property
     def values(self) -> Floats:
+        """The numbers of the normal rows."""
         return self.screened.values[self.normal]
 
     @cached_property
@@ -142,43 +164,38 @@ class History:
         return Repeats.of(self.readings[self.normal])
 
     def folds(self, cv: Splitting, groups: Indices | None) -> list[Fold]:
+        n_normal = len(self.normal)
         if isinstance(cv, Integral):
             if groups is not None and len(np.unique(groups[self.normal])) > 1:
-                return self._dealt(grouped_folds(groups[self.normal], int(cv)))
-            return self._dealt(contiguous_folds(len(self.normal), int(cv)))
-        folds, places = [], np.full(len(self.is_outlier), -1)
-        places[self.normal] = np.arange(len(self.normal))
-        for parts in check_cv(cv).split(native(self.X), np.where(self.is_outlier, -1, 1), groups):
-            fold = Fold(
-                *(np.setdiff1d(places[np.asarray(part)], -1) for part in parts if len(part))
-            )
-            folds += [fold] * (len(fold.train) > 0 and len(fold.test) > 0)
+                return self._fair_folds(grouped_folds(groups[self.normal], int(cv)))
+            return self._fair_folds(contiguous_folds(n_normal, int(cv)))
+
+        labels = np.where(self.is_outlier, -1, 1)
+        splits = check_cv(cv).split(native(self.X), labels, groups)
+        folds = restrict_to_normal(splits, self.is_normal)
         if not folds:
             raise ValueError("cv gave no fold with normal rows both to fit on and to score.")
-        tested = np.concatenate([fold.test for fold in folds])
-        is_partition = np.array_equal(np.sort(tested), np.arange(len(self.normal)))
-        if (
-            groups is None
-            and is_partition
-            and all(len(a) + len(b) == len(tested) for a, b in folds)
-        ):
-            numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-            return self._dealt(numbers[np.argsort(tested)])
-        return self._without_copies(folds)
+        # Rows may move between the folds only where that breaks no promise of the splitter's.
+        assignment = assignment_of(folds, n_normal)
+        if assignment is not None and groups is None:
+            return self._fair_folds(assignment)
+        return [without_copies(fold, self.repeats.originals) for fold in folds]
 
-    def _dealt(self, numbers: Indices) -> list[Fold]:
+    def _fair_folds(self, assignment: Indices) -> list[Fold]:
+        """Share out the regimes, and put each logged copy in its original's fold."""
         originals = self.repeats.originals
-        firsts = np.flatnonzero(originals == np.arange(len(originals)))
-        if len(np.unique(numbers[firsts])) < len(np.unique(numbers)):  # whole folds are copies
-            numbers[firsts] = contiguous_folds(len(firsts), int(numbers.max()) + 1)
-        numbers[firsts] = share_regimes(numbers[firsts], self.values[firsts], self.is_label)
-        return folds_of(numbers[originals])
+        is_original = originals == np.arange(len(originals))
+        own = assignment[is_original]
+        if len(np.unique(own)) < len(np.unique(assignment)):  # some fold holds only copies
+            own = contiguous_folds(len(own), int(assignment.max()) + 1)
+        assignment[is_original] = share_regimes(own, self.values[is_original], self.is_label)
+        return folds_of(assignment[originals])
 
-    def _without_copies(self, folds: list[Fold]) -> list[Fold]:
-        """Take copies of each fold's test rows out of its training rows, if others remain."""
-        originals = self.repeats.originals
-        kept = (train[~np.isin(originals[train], originals[test])] for train, test in folds)
-        return [
-            Fold(train if len(train) else fold.train, fold.test)
-            for train, fold in zip(kept, folds, strict=True)
-        ]
+
+def _dense_stand_in(X: Matrix) -> Floats:
+    """The rows themselves, or if they are sparse and large, their lengths."""
+    n_rows, n_columns = X.shape
+    is_large = n_columns > MAX_DENSE_COLUMNS or n_rows * n_columns > MAX_DENSE_VALUES
+    if is_large and sparse.issparse(X):
+        return np.sqrt(squared_norms(X))[:, None]
+    return dense(X)

@@ -7,10 +7,12 @@ import numpy as np
 from svdd.inputs.merging import fingerprints
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 
-COMMON = 0.01  # a row that fills this share of a history is a state of the process
+# A row is a state of the process if it fills more than this share, and has more than these copies.
+COMMON = 0.01
 FEW_COPIES = 3
 CHANCE = 1e-2  # the expected number of chance copies below which a copy is no chance
-N_REMEMBERED = 1024
+
+N_REMEMBERED = 1024  # fingerprints, which add 8 kB to a saved monitor
 SEEN_BEFORE = 0.5  # by chance, at most 1 / e of new rows equal a row that was seen only once
 
 
@@ -21,14 +23,18 @@ class Repeats(NamedTuple):
 
     @classmethod
     def of(cls, values: Matrix) -> Repeats:
-        prints, n_rows = fingerprints(values), values.shape[0]
-        _, firsts, positions, counts = np.unique(prints, True, True, True)
-        counts = counts[positions]
-        is_copied = (counts > 1) & (counts <= max(FEW_COPIES, COMMON * n_rows))
+        n_rows = values.shape[0]
+        prints = fingerprints(values)
+        distinct = np.unique_all(prints)
+        first_copy = distinct.indices[distinct.inverse_indices]
+        n_copies = distinct.counts[distinct.inverse_indices]
+
+        is_copied = (n_copies > 1) & (n_copies <= max(FEW_COPIES, COMMON * n_rows))
         if is_copied.any() and isinstance(values, np.ndarray):
-            is_copied &= _log_chance(values) + np.log(n_rows) < np.log(CHANCE)
-        originals = np.where(is_copied, firsts[positions], np.arange(n_rows))
-        return cls(prints, originals, is_copied | (counts == 1))
+            log_chance_copies = _log_probabilities(values) + np.log(n_rows)
+            is_copied &= log_chance_copies < np.log(CHANCE)
+        originals = np.where(is_copied, first_copy, np.arange(n_rows))
+        return cls(prints, originals, is_unique=is_copied | (n_copies == 1))
 
     def memory(self) -> Indices:
         """The lowest fingerprints of the unique rows, which are a fair sample of them."""
@@ -38,12 +44,12 @@ class Repeats(NamedTuple):
 def were_seen(memory: Indices, values: Matrix) -> bool:
     """Whether most of these rows are training rows."""
     prints = fingerprints(values)
-    if len(memory) == N_REMEMBERED:
+    if len(memory) == N_REMEMBERED:  # only a sample is remembered, so take the same sample here
         prints = prints[prints <= memory[-1]]
     return len(prints) > 0 and bool(np.isin(prints, memory).mean() > SEEN_BEFORE)
 
 
-def _log_chance(values: Floats) -> Floats:
+def _log_probabilities(values: Floats) -> Floats:
     """The log of each row's probability, were its columns independent."""
     total = np.zeros(len(values))
     for column in values.T:

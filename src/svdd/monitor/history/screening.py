@@ -1,4 +1,4 @@
-"""Set aside what in a history is not normal operation: empty rows, codes and accidents."""
+"""Set aside what in a history is not normal operation: empty rows, sentinels and gross outliers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,22 +6,25 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from svdd.monitor.history.accidents import STRETCH, find_accidents
-from svdd.monitor.history.codes import MAX_SET_ASIDE, find_codes
+from svdd.monitor.history.outliers import find_gross_outliers, in_stretch
+from svdd.monitor.history.sentinels import MAX_SET_ASIDE, find_sentinels
 from svdd.runtime.arrays import Floats, Mask
 from svdd.tables.cells import is_empty
 
 NO_READING = "with no reading"
-OFTEN = 0.01  # of the rows
 MIN_ROWS = 30  # fewer cannot show what is usual
+
+# Spells of empty rows are usual, and no outages, if they come so often and so many times.
+SPELLS_PER_READING = 0.01
+MIN_SPELLS = 3
 
 
 @dataclass(frozen=True)
 class Screened:
-    values: Floats  # with NaN in place of the codes
+    values: Floats  # with NaN in place of the sentinels
     reasons: dict[str, Mask]  # the rows to set aside, under what is wrong with them
     sentinels: Floats  # each column's, in rows that are padded with NaN
-    frequent_sentinels: tuple[float, ...] = ()  # they mean missing: too many rows to lose
+    frequent_sentinels: tuple[float, ...] = ()  # they mean missing: their rows are too many to lose
 
     @property
     def set_aside(self) -> Mask:
@@ -33,30 +36,41 @@ class Screened:
 
     @cached_property
     def may_be_empty(self) -> bool:
-        """Whether empty rows come too often to be outages, as where readings are seldom."""
-        n_spells = ndimage.label(self.is_empty)[1]
-        return bool(n_spells >= max(3, OFTEN * np.sum(~self.is_empty)))
+        """Whether empty rows are usual, as they are where readings are seldom."""
+        _, n_spells = ndimage.label(self.is_empty)
+        n_readings = np.sum(~self.is_empty)
+        return bool(n_spells >= max(MIN_SPELLS, SPELLS_PER_READING * n_readings))
 
 
 def screen(values: Floats, is_normal: Mask, n_sensors: int, trusting: bool) -> Screened:
-    """Screen the rows that are said to be normal, by their first ``n_sensors`` numbers.
+    """Screen the rows that are said to be normal. Their first ``n_sensors`` numbers are readings.
 
     If ``trusting``, only the empty ones go.
     """
-    reasons, usable = {NO_READING: is_normal & is_empty(values)}, is_normal & ~is_empty(values)
-    if trusting or usable.sum() < MIN_ROWS or n_sensors == 0:
-        return Screened(values, reasons, values[:0])
-    codes, blanks = find_codes(values[usable]), ()
-    is_code = (values[:, None] == codes).any(axis=1)
-    values, has_code = np.where(is_code, np.nan, values), is_code.any(axis=1) & usable
-    if has_code.sum() > MAX_SET_ASIDE * usable.sum():
-        has_code &= is_empty(values)
-        codes, blanks = codes[:0], tuple(np.unique(codes[codes == codes]).tolist())
-    is_far, usable = np.zeros(len(values), bool), usable & ~has_code
-    if usable.sum() >= MIN_ROWS:
-        is_far[usable] = find_accidents(values[usable, :n_sensors])
-    in_run = ndimage.binary_opening(is_far, STRETCH)
-    reasons["with a code such as -999"] = has_code
-    reasons["in a stretch far from the rest"] = in_run
-    reasons["with a spike"] = is_far & ~in_run
-    return Screened(values, reasons, codes, blanks)
+    has_no_reading = is_empty(values)
+    reasons = {NO_READING: is_normal & has_no_reading}
+    is_usable = is_normal & ~has_no_reading
+    if trusting or is_usable.sum() < MIN_ROWS or n_sensors == 0:
+        return Screened(values, reasons, sentinels=values[:0])
+
+    sentinels = find_sentinels(values[is_usable])
+    is_sentinel = (values[:, None] == sentinels).any(axis=1)
+    values = np.where(is_sentinel, np.nan, values)
+    has_sentinel = is_sentinel.any(axis=1) & is_usable
+    frequent = ()
+    if has_sentinel.sum() > MAX_SET_ASIDE * is_usable.sum():
+        # Keep the rows that have other readings, and read the sentinels as gaps from now on.
+        has_sentinel &= is_empty(values)
+        frequent = tuple(np.unique(sentinels[~np.isnan(sentinels)]).tolist())
+        sentinels = sentinels[:0]
+    is_usable &= ~has_sentinel
+
+    is_far = np.zeros(len(values), bool)
+    if is_usable.sum() >= MIN_ROWS:
+        is_far[is_usable] = find_gross_outliers(values[is_usable, :n_sensors])
+    is_stretch = in_stretch(is_far)
+
+    reasons["with a sentinel such as -999"] = has_sentinel
+    reasons["in a stretch far from the rest"] = is_stretch
+    reasons["with a spike"] = is_far & ~is_stretch
+    return Screened(values, reasons, sentinels, frequent)
