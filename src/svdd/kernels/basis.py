@@ -19,9 +19,12 @@ from svdd.kernels.origins import trial_rows
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.runtime.threads import take_rows
 
-MIN_MERGED_VECTORS = 256
-# Float32 pays for a batch this large, if it settles this share of a few of its rows.
-MIN_FLOAT32_BATCH, MIN_FLOAT32_VALUES, MIN_SETTLED_SHARE = 256, 500_000, 0.6
+MIN_MERGED_VECTORS = 256  # among fewer, looking for copies takes longer than scoring them
+# A batch is tried in float32 if it has this many rows and kernel values, beside which the trial
+# costs little. Float32 takes under half the time, so it pays if it settles this share of the rows.
+MIN_FLOAT32_BATCH = 256
+MIN_FLOAT32_VALUES = 500_000
+MIN_SETTLED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,15 @@ class Basis:
             return cls(kernel, vectors)
         if kernel.origin is not None and kernel.origin.shape[-1] != vectors.shape[-1]:
             raise ValueError("The model is damaged: its support vectors lack some columns.")
-        return cls(
-            kernel, as_matrix(vectors if isinstance(vectors, np.ndarray) else as_csr(vectors))
-        )
+        if not isinstance(vectors, np.ndarray):
+            vectors = as_csr(vectors)
+        return cls(kernel, as_matrix(vectors))
 
     def __len__(self) -> int:
         return self.vectors.shape[0] if self.positions is None else len(self.positions)
 
     def take(self, rows: Indices | Mask) -> Basis:
+        """The basis of some of the vectors."""
         if self.positions is None:
             return Basis(self.kernel, self.vectors[rows])
         return Basis(self.kernel, self.vectors, self.positions[rows])
@@ -65,20 +69,32 @@ class Basis:
         if len(self) < MIN_MERGED_VECTORS or self.positions is not None:
             return None
         merged = merge_rows(self.vectors, labels.astype(np.intp), np.ones(len(self)))
-        return merged if len(merged.index) < len(self) else None
+        has_copies = len(merged.index) < len(self)
+        return merged if has_copies else None
 
     @cached_property
     def backend(self) -> Backend:
         return kernel_backend(self.kernel, self.vectors)
 
     @cached_property
+    def float32(self) -> Float32Backend | None:
+        """The back end in float32, if there is one."""
+        if len(self) == 0 or self.positions is not None:
+            return None
+        # The vectors may lie however far out, since the bound depends on the scored rows alone.
+        return Float32Backend.of(self.backend, self.columns, largest_square=np.inf)
+
+    @cached_property
     def columns(self) -> Indices:
+        """The numbers by which the back end knows the vectors."""
         return np.arange(len(self)) if self.positions is None else self.positions
 
     @property
     def row_width(self) -> int:
         """How many values a row takes while it is scored, even if it came sparse."""
-        return self.vectors.shape[1] if len(self) and isinstance(self.backend, DenseBackend) else 1
+        if len(self) and isinstance(self.backend, DenseBackend):
+            return self.vectors.shape[1]
+        return 1
 
     def check(self, X: Matrix) -> None:
         """The compiled loops trust the shapes, so rows that do not fit stop here."""
@@ -89,61 +105,70 @@ class Basis:
         if not fits:
             raise ValueError("The model is damaged: its support vectors do not match its columns.")
 
+    def check_weights(self, weights: Floats) -> None:
+        """The compiled loops also trust that each vector has one weight."""
+        if weights.shape != (len(self),):
+            raise ValueError(
+                f"The model is damaged: it has {len(self)} support vectors, but "
+                f"coefficients of shape {weights.shape}."
+            )
+
     def read(self, X: Matrix) -> tuple[object, Indices]:
-        """A table of ``X``, and all its rows."""
+        """``X`` as the back end's table, and the numbers of all its rows."""
         self.check(X)
         return self.backend.read(X), np.arange(X.shape[0])
 
     def values(self, X: Matrix) -> Floats:
         """``k(x, z[j])`` for each row ``x`` and each ``j``."""
-        return self.block(*self.read(X))
+        table, rows = self.read(X)
+        return self.block(table, rows)
+
+    def block(self, table: object, rows: Indices) -> Floats:
+        """`values` for some rows of a table."""
+        return self.backend.block(table, rows, self._pack)
+
+    def float32_block(self, table: object, rows: Indices) -> Floats:
+        """`block`, computed in float32."""
+        assert self.float32 is not None
+        return self.float32.backend.block(table, rows, self._float32_pack)
 
     def settle(
         self,
         X: Matrix,
-        roughly: Callable[[object, Indices], tuple[np.ndarray, Floats]],
-        exactly: Callable[[object, Indices], np.ndarray],
-        is_steady: bool = False,
+        in_float32: Callable[[object, Indices], tuple[np.ndarray, Floats]],
+        in_float64: Callable[[object, Indices], np.ndarray],
+        same_in_any_batch: bool = False,
     ) -> np.ndarray:
-        """The results of ``exactly``, or those of ``roughly`` where float32 cannot have misled it.
+        """Decide something about each row in float32, and again in float64 where that may be wrong.
 
-        Both take a table and some of its rows. ``roughly`` also returns each row's slack: how far
-        its kernel values could be off without changing what is decided. Unless it ``is_steady``,
-        the choice between them also depends on the batch.
+        Both functions take a table and some of its rows, and return a result for each row.
+        ``in_float32`` also returns each row's *slack*: how far its kernel values could be off
+        without changing the decision. Float32 is skipped in a batch where it would not pay, unless
+        each row's result must be the ``same_in_any_batch``.
         """
         table, rows = self.read(X)
+        may_skip = not same_in_any_batch
         is_small = len(rows) < MIN_FLOAT32_BATCH or len(rows) * len(self) < MIN_FLOAT32_VALUES
-        if (is_small and not is_steady) or self.float32 is None:
-            return exactly(table, rows)
-        errors, trial = self.float32.errors(table, rows), rows[trial_rows(len(rows))]
-        if not is_steady and np.mean(roughly(table, trial)[1] > errors[trial]) < MIN_SETTLED_SHARE:
-            return exactly(table, rows)
-        results, slack = roughly(table, rows)
-        if len(unsure := np.flatnonzero(~(slack > errors))):
-            results[unsure] = exactly(table, unsure)
+        if (may_skip and is_small) or self.float32 is None:
+            return in_float64(table, rows)
+        errors = self.float32.errors(table, rows)
+        if may_skip:
+            trial = rows[trial_rows(len(rows))]
+            _, slack = in_float32(table, trial)
+            if np.mean(slack > errors[trial]) < MIN_SETTLED_SHARE:
+                return in_float64(table, rows)
+        results, slack = in_float32(table, rows)
+        is_settled = slack > errors  # false for the NaN that a far row may give
+        unsettled = np.flatnonzero(~is_settled)
+        if len(unsettled):
+            results[unsettled] = in_float64(table, unsettled)
         return results
-
-    def block(self, table: object, rows: Indices) -> Floats:
-        return self.backend.block(table, rows, self._pack)
-
-    def float32_block(self, table: object, rows: Indices) -> Floats:
-        assert self.float32 is not None
-        return self.float32.backend.block(table, rows, self._rough_pack)
-
-    @cached_property
-    def float32(self) -> Float32Backend | None:
-        """However far out the vectors lie, since the bound depends on the scored rows alone."""
-        return (
-            Float32Backend.of(self.backend, self.columns, np.inf)
-            if len(self) and self.positions is None
-            else None
-        )
 
     @cached_property
     def _pack(self) -> object:
         return self.backend.pack(self.columns)
 
     @cached_property
-    def _rough_pack(self) -> object:
+    def _float32_pack(self) -> object:
         assert self.float32 is not None
         return self.float32.backend.pack(self.columns)

@@ -11,9 +11,11 @@ class Distances:
     """Squared distances to the rows ``X[columns]``. A ``precomputed`` ``X`` holds distances."""
 
     def __init__(self, X: Matrix, columns: Indices, precomputed: bool = False) -> None:
-        if not precomputed:
-            X, columns = X[columns], np.arange(len(columns))
-        self.backend, self.columns = profile_backend(SQUARED_DISTANCE, X, precomputed), columns
+        if not precomputed:  # so that the back end reads no other row
+            X = X[columns]
+            columns = np.arange(len(columns))
+        self.backend = profile_backend(SQUARED_DISTANCE, X, precomputed)
+        self.columns = columns
         self.pack = self.backend.pack(columns)
 
     def among(self) -> Floats:
@@ -22,9 +24,11 @@ class Distances:
 
     def of(self, X: Matrix) -> Floats:
         """From each row of ``X``."""
-        return self.backend.block(self.backend.read(X), np.arange(X.shape[0]), self.pack)
+        table = self.backend.read(X)
+        return self.backend.block(table, np.arange(X.shape[0]), self.pack)
 
     def weighted_sums(self, X: Matrix, rows: Indices, weights: Floats) -> Floats:
         """``of(X[rows]) @ weights``."""
+        table = self.backend.read(X)
         pack = self.backend.pack(self.columns, weights)
-        return self.backend.product(self.backend.read(X), rows, pack)
+        return self.backend.product(table, rows, pack)

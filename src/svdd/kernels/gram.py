@@ -20,8 +20,10 @@ from svdd.runtime.threads import take_rows
 
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 MIN_FLOAT32_ROWS = 1500  # fewer would not repay the second look at the rows that matter
-LARGEST_BLOCK_ERROR = 1e-3
-MAX_STRIPES, MIN_STRIPE = 16, 384  # into which a symmetric block is cut
+LARGEST_BLOCK_ERROR = 1e-3  # with more in its values, a block would misguide the solver's steps
+# A quadratic form is summed in stripes. With 16, it computes only a 16th more than half the matrix.
+MAX_STRIPES = 16
+MIN_STRIPE_ROWS = 384  # fewer would not repay packing the stripe's columns
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,25 @@ class Gram:
 
     kernel: Kernel
     backend: Backend
-    index: Indices
+    index: Indices  # for each row of K, the number by which the back end knows it
     diagonal: Floats
     X: Matrix  # the rows that the back end reads
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix, index: Indices) -> Self:
         """The Gram matrix of ``X[index]``."""
-        if not kernel.precomputed:  # so that no other row, nor their order, affects rounding
-            X, index = take_rows(X, index), np.arange(len(index))
-        values = diagonal(kernel, X)[index if kernel.precomputed else ...]
-        if not kernel.radial and not np.abs(values).max() < LARGEST_DIAGONAL:
+        if kernel.precomputed:
+            diagonal_values = diagonal(kernel, X)[index]
+        else:
+            X = take_rows(X, index)  # so that no other row, nor their order, affects rounding
+            index = np.arange(len(index))
+            diagonal_values = diagonal(kernel, X)
+        is_in_range = kernel.radial or np.abs(diagonal_values).max() < LARGEST_DIAGONAL
+        if not is_in_range:
             raise ValueError(
                 "The kernel overflows on this data. Standardise the columns, or lower its degree."
             )
-        return cls(kernel, kernel_backend(kernel, X), index, values, X)
+        return cls(kernel, kernel_backend(kernel, X), index, diagonal_values, X)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -56,13 +62,16 @@ class Gram:
             return np.ones(len(self))
         return np.sqrt(np.abs(self.diagonal))
 
+    # Related matrices, which share the back end's rows
+
     def take(self, rows: Indices) -> Gram:
         """The Gram matrix of some of the rows."""
         return Gram(self.kernel, self.backend, self.index[rows], self.diagonal[rows], self.X)
 
     def twice(self) -> Gram:
         """The matrix in which all the rows are followed by themselves."""
-        return RepeatingGram(**vars(self.take(np.tile(np.arange(len(self)), 2))))
+        index = np.tile(self.index, 2)
+        return RepeatingGram(self.kernel, self.backend, index, np.tile(self.diagonal, 2), self.X)
 
     def with_gamma(self, gamma: float) -> Self:
         """A radial kernel of another width, which reuses the stored rows and distances."""
@@ -72,16 +81,14 @@ class Gram:
 
     def cached(self, megabytes: float) -> Self:
         """The same matrix with a cache, where its rows are wide enough for one to pay."""
-        backend = self.backend
-        if (
-            isinstance(backend, ProfileBackend)
-            and backend.seconds_per_value > MIN_SECONDS_PER_VALUE
-        ):
-            cache = CachedBackend.empty(backend, self.index, megabytes)
-            if self.float32 is None:
-                cache.expect_reuse()
-            return replace(self, backend=cache, index=np.arange(len(self)))
-        return self
+        if not isinstance(self.backend, ProfileBackend):
+            return self
+        if self.backend.seconds_per_value <= MIN_SECONDS_PER_VALUE:
+            return self
+        cache = CachedBackend.empty(self.backend, self.index, megabytes)
+        if self.float32 is None:  # then there is no cheaper way to get a value
+            cache.expect_reuse()
+        return replace(self, backend=cache, index=np.arange(len(self)))
 
     @property
     def uncached(self) -> Gram:
@@ -95,10 +102,12 @@ class Gram:
         if isinstance(self.backend, CachedBackend):
             self.backend.expect_reuse()
 
+    # Exact values
+
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """``K[rows][:, columns]``."""
-        backend = self.backend
-        return backend.block(backend.own, self.index[rows], backend.pack(self.index[columns]))
+        pack = self.backend.pack(self.index[columns])
+        return self.backend.block(self.backend.own, self.index[rows], pack)
 
     def product(self, rows: Indices, columns: Indices, weights: Floats) -> Floats:
         """``K[rows][:, columns] @ weights``."""
@@ -107,26 +116,68 @@ class Gram:
         pack = self.backend.pack(self.index[columns], weights)
         return self.backend.product(self.backend.own, self.index[rows], pack)
 
+    def quadratic_form(self, columns: Indices, weights: Floats) -> float:
+        """``weights @ K[columns][:, columns] @ weights``, from little more than half the values.
+
+        Each stripe of rows meets its own columns, and the later ones twice for their mirror image.
+        """
+        height = max(len(columns) // MAX_STRIPES + 1, MIN_STRIPE_ROWS)
+        total = 0.0
+        for start in range(0, len(columns), height):
+            stop = start + height
+            counted = np.concatenate([weights[start:stop], 2 * weights[stop:]])
+            sums = self.product(columns[start:stop], columns[start:], counted)
+            total += np.sum(weights[start:stop] * sums)
+        return float(total)
+
+    # Cheaper values, with bounds
+
+    @cached_property
+    def float32(self) -> Float32Backend | None:
+        """The back end in float32, if it has one that pays."""
+        if len(self) < MIN_FLOAT32_ROWS:
+            return None
+        return Float32Backend.of(self.backend, self.index)
+
     def estimate(self, rows: Indices, columns: Indices, weights: Floats) -> tuple[Floats, Floats]:
         """`product` in float32 where that is of use, and a bound on each row's error."""
         mass = np.abs(weights).sum()
         if self.float32 is None or len(rows) == 0 or not mass > 0:
             return self.product(rows, columns, weights), np.zeros(len(rows))
-        backend, errors = self.float32.backend, self.float32_errors(rows)
-        pack = backend.pack(self.index[columns], weights / mass)
+        backend = self.float32.backend
+        errors = self.float32_errors(rows)
+        pack = backend.pack(self.index[columns], weights / mass)  # within the range of float32
         sums = backend.product(backend.own, self.index[rows], pack)
-        if len(far := np.isinf(errors).nonzero()[0]):
-            sums[far], errors[far] = self.product(rows[far], columns, weights) / mass, 0.0
+        unbounded = np.isinf(errors).nonzero()[0]
+        if len(unbounded):
+            sums[unbounded] = self.product(rows[unbounded], columns, weights) / mass
+            errors[unbounded] = 0.0
         return mass * sums, mass * errors
 
-    def quadratic_form(self, columns: Indices, weights: Floats) -> float:
-        """``weights @ K[columns][:, columns] @ weights``, from little more than half the values."""
-        size, total = max(len(columns) // MAX_STRIPES + 1, MIN_STRIPE), 0.0
-        for start in range(0, len(columns), size):
-            own, later = weights[start : start + size], weights[start + size :]
-            doubled = np.concatenate([own, 2 * later])
-            total += np.sum(own * self.product(columns[start:][:size], columns[start:], doubled))
-        return float(total)
+    def estimate_block(self, rows: Indices) -> Floats:
+        """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""
+        if self.float32 is None or self.float32_errors(rows).max() > LARGEST_BLOCK_ERROR:
+            return self.block(rows, rows)
+        backend = self.float32.backend
+        index = self.index[rows]
+        return backend.block(backend.own, index, backend.pack(index))
+
+    def float32_errors(self, rows: Indices) -> Floats:
+        """The bound on each row's error in float32, for weights whose sizes add up to 1."""
+        assert self.float32 is not None
+        errors = self._known_errors[rows].astype(np.float64)
+        unknown = (errors == 0).nonzero()[0]
+        if len(unknown):
+            new_rows = rows[unknown]
+            table = self.float32.backend.own
+            self._known_errors[new_rows] = self.float32.errors(table, self.index[new_rows])
+            errors[unknown] = self._known_errors[new_rows]
+        return errors
+
+    @cached_property
+    def _known_errors(self) -> np.ndarray:
+        """Each is 0 until it is needed, since most rows of a large sphere never get a sum."""
+        return np.zeros(len(self), np.float32)
 
     def floor(
         self, rows: Indices, columns: Indices, weights: Floats, level: float, linear: Floats
@@ -137,42 +188,17 @@ class Gram:
         """
         if self.float32 is None:
             return None
-        plain, X, trial = self.uncached, self.X, rows[trial_rows(len(rows))]
-        source, index = plain.backend, plain.index
-        assert isinstance(source, ProfileBackend)
-        if not could_pay(weights, X.shape[1], len(rows), source.seconds_per_value):
+        X = self.X
+        uncached = self.uncached
+        index = uncached.index
+        assert isinstance(uncached.backend, ProfileBackend)
+        if not could_pay(weights, X.shape[1], len(rows), uncached.backend.seconds_per_value):
             return None
+        trial = rows[trial_rows(len(rows))]
         floor = Floor(take_rows(X, index[columns]), weights, self.kernel.gamma, X[index[trial]])
         if not pays(floor, X, index[trial], level - linear[trial]):
             return None
-        return lambda rows: floor(X, index[rows])
-
-    def estimate_block(self, rows: Indices) -> Floats:
-        """``K[rows][:, rows]``, in float32 if that is close enough to guide a search."""
-        if self.float32 is None or self.float32_errors(rows).max() > LARGEST_BLOCK_ERROR:
-            return self.block(rows, rows)
-        backend, index = self.float32.backend, self.index[rows]
-        return backend.block(backend.own, index, backend.pack(index))
-
-    @cached_property
-    def float32(self) -> Float32Backend | None:
-        return (
-            Float32Backend.of(self.backend, self.index) if len(self) >= MIN_FLOAT32_ROWS else None
-        )
-
-    def float32_errors(self, rows: Indices) -> Floats:
-        """The bound on each row's error in float32, for weights whose sizes add up to 1."""
-        assert self.float32 is not None
-        errors = self._known_errors[rows].astype(np.float64)
-        if len(new := (errors == 0).nonzero()[0]):
-            found = self.float32.errors(self.float32.backend.own, self.index[rows[new]])
-            self._known_errors[rows[new]] = errors[new] = found.astype(np.float32)
-        return errors
-
-    @cached_property
-    def _known_errors(self) -> np.ndarray:
-        """0 until it is needed, since most rows of a large sphere never get a sum."""
-        return np.zeros(len(self), np.float32)
+        return lambda any_rows: floor(X, index[any_rows])
 
 
 class RepeatingGram(Gram):
@@ -188,8 +214,13 @@ class RepeatingGram(Gram):
         return sums[places], errors[places]
 
     def _distinct(self, rows: Indices) -> tuple[Indices, Indices]:
-        """One copy of each of ``rows``, and each row's place among those."""
-        index, places = self.index[rows], np.empty(len(self), np.intp)
-        places[index] = np.arange(len(rows))
-        is_kept = places[index] == np.arange(len(rows))
-        return rows[is_kept], (np.cumsum(is_kept) - 1)[places[index]]
+        """One copy of each of ``rows``, and each row's place among those. It needs no sort."""
+        index = self.index[rows]
+        positions = np.arange(len(rows))
+        # All the copies of a row write their position to one cell, and the last one stays.
+        last_position = np.empty(len(self), np.intp)
+        last_position[index] = positions
+        kept_copy = last_position[index]
+        is_kept = kept_copy == positions
+        place_among_kept = np.cumsum(is_kept) - 1
+        return rows[is_kept], place_among_kept[kept_copy]

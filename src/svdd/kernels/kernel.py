@@ -47,6 +47,7 @@ class Kernel:
 
     @cached_property
     def radial(self) -> bool:
+        """Whether it depends on the distance between two rows alone."""
         return self.function in RADIAL
 
     @property
@@ -56,6 +57,7 @@ class Kernel:
 
     @property
     def profile(self) -> Profile:
+        """A named kernel for the compiled loops, in fixed types so that they compile once."""
         assert isinstance(self.function, str)
         shape = SHAPES[self.function]
         return Profile(self.radial, shape, float(self.gamma), float(self.coef0), int(self.degree))
@@ -66,5 +68,7 @@ class Kernel:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def headroom(self, level: float) -> tuple[float, float]:
-        """How far a weighted mean of radial kernel values is above its least and below its most."""
-        return level + self.shift, abs(level)
+        """How far a mean of radial kernel values is above its least, -1, and below its most, 0."""
+        above_least = level + self.shift
+        below_most = abs(level)
+        return above_least, below_most

@@ -14,9 +14,9 @@ class LinearMap:
     """The function ``X @ matrix.T``."""
 
     def __init__(self, matrix: Floats) -> None:
-        self.backend = DenseBackend(
-            Profile(radial=False), read_only(matrix), np.zeros(matrix.shape[1])
-        )
+        dot_product = Profile(radial=False)
+        origin = np.zeros(matrix.shape[1])
+        self.backend = DenseBackend(dot_product, read_only(matrix), origin)
         self.pack = self.backend.pack(np.arange(len(matrix)))
 
     def __call__(self, X: Floats) -> Floats:

@@ -1,6 +1,10 @@
-"""What a radial kernel can still say about rows so far apart that its values underflow."""
+"""What a radial kernel can still say about rows so far apart that its values underflow.
 
-from collections.abc import Callable, Iterator
+Most rows take the compiled sweep. For the others, each term is divided by the row's largest before
+the exponential is taken, as in ``scipy.special.logsumexp``.
+"""
+
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,13 +14,12 @@ from svdd.inputs.batches import batches
 from svdd.kernels.backends.chooser import profile_backend
 from svdd.kernels.basis import Basis
 from svdd.kernels.distances import Distances
-from svdd.kernels.expansion import Expansion
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.profiles import GAUSSIAN, GAUSSIAN_APART, SAME_ROW
 from svdd.runtime.arrays import Floats, Matrix
 
-SMALLEST_SUM = 1e-240  # far above the floor that the compiled exponential stops at
-LOWEST_LOG = -1e300
+SMALLEST_SUM = 1e-240  # far above 2**-900, where the compiled exponential stops falling
+LOWEST_LOG = -1e300  # stands in for minus infinity, so that differences of logarithms are not NaN
 
 
 class Mixture:
@@ -27,8 +30,12 @@ class Mixture:
     """
 
     def __init__(self, basis: Basis, weights: Floats, apart: bool = False) -> None:
-        self.basis, self.weights, self.apart = basis, Expansion(basis, weights).weights, apart
-        self.kernel, self.Z = basis.kernel, basis.vectors
+        basis.check_weights(weights)
+        self.basis = basis
+        self.weights = weights
+        self.apart = apart
+        self.kernel = basis.kernel
+        self.Z = basis.vectors
         profile = self.kernel.profile._replace(shift=0.0)
         if apart and profile.shape == GAUSSIAN:
             profile = profile._replace(shape=GAUSSIAN_APART)
@@ -38,66 +45,85 @@ class Mixture:
     def logs(self, X: Matrix) -> Floats:
         """The logarithm of the sum, for each row."""
         self.basis.check(X)
-        sums = self.backend.product(self.backend.read(X), np.arange(X.shape[0]), self.pack)
-        if self.apart and self.kernel.function != "rbf":  # the compiled loop left nothing out
-            sums[:] = 0.0
-        logs, tiny = np.log(np.maximum(sums, SMALLEST_SUM)), (sums < SMALLEST_SUM).nonzero()[0]
-        if len(tiny):
-            for rows, terms, log_scale in self._scaled_terms(X[tiny]):
-                logs[tiny[rows]] = np.log(np.einsum("ij,j->i", terms, self.weights)) + log_scale
+        n_rows = X.shape[0]
+        if self.apart and self.kernel.function != "rbf":
+            sums = np.zeros(n_rows)  # no sweep leaves the row out, so all take the slow way
+        else:
+            sums = self.backend.product(self.backend.read(X), np.arange(n_rows), self.pack)
+        logs = np.log(np.maximum(sums, SMALLEST_SUM))
+        far = (sums < SMALLEST_SUM).nonzero()[0]
+        if len(far):
+            for batch, values, log_scales in self._scaled_values(X[far]):
+                scaled_sums = np.einsum("ij,j->i", values, self.weights)
+                logs[far[batch]] = np.log(scaled_sums) + log_scales
         return logs
 
     def local_means(self, X: Matrix) -> Floats:
         """For each row, the mean of ``Z`` weighted by the terms of its sum."""
-        return self.logs_and_means(X)[1]
+        _, means = self.logs_and_means(X)
+        return means
 
     def logs_and_means(self, X: Matrix) -> tuple[Floats, Floats]:
         """`logs` and `local_means`, from one pass."""
         self.basis.check(X)
-        means, table, rows = np.empty(X.shape), self.backend.read(X), np.arange(X.shape[0])
+        table = self.backend.read(X)
+        rows = np.arange(X.shape[0])
         sums = np.empty(len(rows))
-        for some in batches(X, width=2 * len(self.weights)):
-            values = self.backend.block(table, rows[some], self._columns)
-            totals = self._weighted_totals(values)
-            sums[some] = totals[:, -1]
-            means[some] = totals[:, :-1] / np.maximum(totals[:, -1:], SMALLEST_SUM)
+        means = np.empty(X.shape)
+        for batch in batches(X, width=2 * len(self.weights)):
+            values = self.backend.block(table, rows[batch], self._block_pack)
+            sums[batch], means[batch] = self._sums_and_means(values)
         logs = np.log(np.maximum(sums, SMALLEST_SUM))
-        if len(tiny := np.flatnonzero(sums < SMALLEST_SUM)):
-            for some, terms, log_scale in self._scaled_terms(X[tiny]):
-                totals = self._weighted_totals(terms)
-                means[tiny[some]] = totals[:, :-1] / totals[:, -1:]
-                logs[tiny[some]] = np.log(totals[:, -1]) + log_scale
+        far = np.flatnonzero(sums < SMALLEST_SUM)
+        if len(far):
+            for batch, values, log_scales in self._scaled_values(X[far]):
+                scaled_sums, means[far[batch]] = self._sums_and_means(values)
+                logs[far[batch]] = np.log(scaled_sums) + log_scales
         return logs, means
 
-    @cached_property
-    def _columns(self) -> object:
-        return self.backend.pack(self.basis.columns)
+    def _sums_and_means(self, values: Floats) -> tuple[Floats, Floats]:
+        """From rows of kernel values, their weighted sums and their weighted means of ``Z``."""
+        weighted = self._weighted_rows
+        totals = weighted(values) if isinstance(weighted, LinearMap) else values @ weighted
+        sums = totals[:, -1]
+        means = totals[:, :-1] / np.maximum(sums[:, None], SMALLEST_SUM)
+        return sums, means
 
     @cached_property
-    def _weighted_totals(self) -> Callable[[Floats], Floats]:
-        """From kernel values to the weighted sum of the rows of ``Z``, and then of the weights."""
+    def _weighted_rows(self) -> LinearMap | sparse.csc_array:
+        """The rows ``weights[j] * [Z[j], 1]``, so that one product gives both totals."""
         weights = self.weights[:, None]
         if isinstance(self.Z, np.ndarray):
             return LinearMap(np.hstack([weights * self.Z, weights]).T)
-        matrix = sparse.hstack([self.Z.multiply(weights), weights], format="csc")
-        return matrix.__rmatmul__
+        return sparse.hstack([self.Z.multiply(weights), weights], format="csc")
+
+    @cached_property
+    def _block_pack(self) -> object:
+        return self.backend.pack(self.basis.columns)
 
     @cached_property
     def _distances(self) -> Distances:
         return Distances(self.Z, self.basis.columns, self.kernel.precomputed)
 
-    def _scaled_terms(self, X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Batches of the kernel values over each row's largest, and the logarithm of that."""
-        for rows in batches(X, width=len(self.weights)):
-            terms, rate = self._distances.of(X[rows]), self.kernel.gamma
+    def _scaled_values(self, X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Batches of rows: their kernel values over each one's largest, and the log of that.
+
+        Both kernels are ``exp(-rate * d)``, where d is the distance or its square. So
+
+            k / largest = exp(-rate * (d - nearest)),   log(largest) = -rate * nearest.
+        """
+        for batch in batches(X, width=len(self.weights)):
+            distances = self._distances.of(X[batch])
+            rate = self.kernel.gamma
             if self.apart:
-                terms[terms < SAME_ROW / rate] = np.inf
+                distances[distances < SAME_ROW / rate] = np.inf
             if self.kernel.function == "laplacian":
-                terms, rate = np.sqrt(terms), np.sqrt(rate)
-            nearest = terms.min(axis=1)
-            terms -= nearest[:, None]
+                distances = np.sqrt(distances)
+                rate = np.sqrt(rate)
+            nearest = distances.min(axis=1)
+            exponents = distances  # in place from here on, as the batch fills its buffer
+            exponents -= nearest[:, None]
             with np.errstate(over="ignore"):
-                terms *= -rate
-                log_scale = np.maximum(-rate * nearest, LOWEST_LOG)
-            np.exp(terms, out=terms)
-            yield rows, terms, log_scale
+                exponents *= -rate
+                log_scales = np.maximum(-rate * nearest, LOWEST_LOG)
+            yield batch, np.exp(exponents, out=exponents), log_scales

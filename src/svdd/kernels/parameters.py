@@ -10,11 +10,13 @@ from svdd.kernels.origins import typical_row
 from svdd.kernels.widths import total_variance
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
-LARGEST_GAMMA = 1e240
+LARGEST_GAMMA = 1e240  # leaves room below float64's largest number
 
 
 @dataclass(frozen=True)
 class KernelParameters:
+    """An estimator's kernel parameters, checked but not yet fitted to any data."""
+
     function: str | KernelFunction
     gamma: float | str
     degree: int
@@ -32,19 +34,31 @@ class KernelParameters:
         """The kernel for the training rows ``X[rows]``."""
         if self.function == "linear":
             return Kernel("linear", origin=typical_row(X, rows))
-        if self.function == "precomputed" or callable(self.function):
-            return Kernel(self.function, precomputed=self.function == "precomputed")
-        if self.gamma == "variance" and self.function != "sigmoid":
-            gamma = 1 / total_variance(X, rows, weights)
-        elif self.gamma in ("scale", "variance"):
-            gamma = 1 / (pooled_spread(X, rows, weights) or 1.0)
-        else:
-            gamma = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
+        if self.function == "precomputed":
+            return Kernel("precomputed", precomputed=True)
+        if callable(self.function):
+            return Kernel(self.function)
+        gamma = self._fitted_gamma(X, rows, weights)
         return Kernel(self.function, gamma, self.degree, self.coef0)
+
+    def _fitted_gamma(self, X: Matrix, rows: Indices, weights: Floats) -> float:
+        if self.gamma == "auto":
+            return 1 / X.shape[1]
+        # The variance ignores the columns' means, which would then saturate a sigmoid.
+        if self.gamma == "variance" and self.function != "sigmoid":
+            return 1 / total_variance(X, rows, weights)
+        if self.gamma in ("scale", "variance"):
+            spread = pooled_spread(X, rows, weights)
+            return 1 / spread if spread else 1.0
+        return float(self.gamma)
 
 
 def pooled_spread(X: Matrix, rows: Indices, weights: Floats) -> float:
     """The number of columns times the variance of all their values together."""
+    n_features = X.shape[1]
     means, variances = column_moments(without_empty_columns(X), rows, weights)
-    mean, n_empty = means.sum() / X.shape[1], X.shape[1] - len(means)
-    return float(variances.sum() + ((means - mean) ** 2).sum() + n_empty * mean**2)
+    n_empty = n_features - len(means)
+    overall_mean = means.sum() / n_features
+    within_columns = variances.sum()
+    between_columns = ((means - overall_mean) ** 2).sum() + n_empty * overall_mean**2
+    return float(within_columns + between_columns)

@@ -25,12 +25,14 @@ class Point:
         """The squared distance of a row that is infinitely far from the data."""
         if not self.kernel.radial:
             return np.inf
-        return self.constant + 2 * self.kernel.shift * float(self.expansion.weights.sum())
+        mass = float(self.expansion.weights.sum())
+        return self.constant + 2 * self.kernel.shift * mass
 
     def horizon_beyond(self, other: Point) -> float:
         """The difference of two horizons, without the cancellation of a very wide sigma."""
-        masses = self.expansion.weights.sum() - other.expansion.weights.sum()
-        return self.constant - other.constant + 2 * self.kernel.shift * round(float(masses), 12)
+        extra_mass = float(self.expansion.weights.sum() - other.expansion.weights.sum())
+        extra_mass = round(extra_mass, 12)  # two masses of 1 differ by their rounding alone
+        return self.constant - other.constant + 2 * self.kernel.shift * extra_mass
 
     def squared_distances(self, X: Matrix) -> Floats:
         """``k(x, x) - 2 <phi(x), c> + |c|**2``; infinite where the kernel overflows."""
@@ -40,10 +42,14 @@ class Point:
         self, X: Matrix, level: float, margin: float | None = None
     ) -> Floats:
         """Faster values, which are on the right side of ``level`` and exact within ``margin``."""
-        sums = self.expansion.sums_beside(X, (self.constant - level) / 2, margin and margin / 2)
+        # Only radial kernels have a faster way, and their squared distance is constant - 2 * sum.
+        sum_level = (self.constant - level) / 2
+        sum_margin = None if margin is None else margin / 2
+        sums = self.expansion.sums_beside(X, sum_level, sum_margin)
         return self._from_sums(X, sums)
 
     def _from_sums(self, X: Matrix, sums: Floats) -> Floats:
+        """Squared distances from the expansion's sums. Rounding must not take them below zero."""
         if self.kernel.radial:
             return np.maximum(self.constant - 2 * sums, 0.0)
         with np.errstate(invalid="ignore", over="ignore"):

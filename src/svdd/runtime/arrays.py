@@ -1,6 +1,6 @@
-"""Names for the types that the package passes around."""
+"""Names for the types that the package passes around, and conversions between them."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,9 +20,6 @@ type Column = ArrayLike | None
 type Seed = int | np.random.RandomState | None
 # One result for each row, in the container that suits the input: an array, a frame, or Dask's.
 type Results = Any
-
-Scalar = TypeVar("Scalar", bound=np.generic)
-CACHE_LINE = 64  # bytes
 
 
 def read_only[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
@@ -46,12 +43,6 @@ def like_rows(values: Matrix, rows: Matrix) -> Matrix:
     """``values`` as an array, or if ``rows`` are sparse, as scikit-learn's choice of CSR."""
     if isinstance(rows, np.ndarray):
         return dense(values)
-    is_array = get_config().get("sparse_interface") == "sparray"
-    return (sparse.csr_array if is_array else sparse.csr_matrix)(values)
-
-
-def aligned[Scalar: np.generic](size: int, dtype: type[Scalar]) -> NDArray[Scalar]:
-    """An unfilled vector that starts on a cache line, so that no SIMD load straddles two."""
-    space = np.empty(size + CACHE_LINE, dtype)
-    skip = -space.__array_interface__["data"][0] % CACHE_LINE // space.itemsize
-    return space[skip : skip + size]
+    if get_config()["sparse_interface"] == "sparray":
+        return sparse.csr_array(values)
+    return sparse.csr_matrix(values)

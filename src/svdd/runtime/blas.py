@@ -14,10 +14,13 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_libraries = cache(ThreadpoolController)
+_libraries = cache(ThreadpoolController)  # finding the loaded libraries takes milliseconds
 _turn = threading.RLock()
+# Inside `serial_blas`, the limits that held before it. Elsewhere, None.
 _limits_outside: ContextVar[list[int] | None] = ContextVar("limits_outside", default=None)
-if hasattr(os, "register_at_fork"):  # a child must inherit neither a held lock nor the limit
+
+# A fork waits for its turn, so that the child inherits neither a held lock nor the limit.
+if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(
         before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
     )
@@ -28,15 +31,17 @@ def thread_limits() -> list[int]:
 
     `serial_blas` does not count, and nor does a library that was built without threads.
     """
-    if (limits := _limits_outside.get()) is not None:
-        return limits
+    limits_outside = _limits_outside.get()
+    if limits_outside is not None:
+        return limits_outside
+    limits = []
     with _turn:
-        return [
-            limit
-            for library in _libraries().lib_controllers
-            if getattr(library, "threading_layer", None) not in ("disabled", "sequential")
-            and (limit := library.num_threads)
-        ]
+        for library in _libraries().lib_controllers:
+            is_serial = getattr(library, "threading_layer", None) in ("disabled", "sequential")
+            limit = library.num_threads
+            if limit and not is_serial:
+                limits.append(limit)
+    return limits
 
 
 @contextmanager

@@ -9,16 +9,16 @@ content starts with a checksum.
 """
 
 import hashlib
+import inspect
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
@@ -117,26 +117,25 @@ def source_digest(module_name: str) -> str:
     reached = {module_name}
     pending = [module_name]
     while pending:
-        new = _read_module(pending.pop()).imports - reached
+        new = _imported_modules(pending.pop()) - reached
         reached |= new
         pending += new
-    digests = [_read_module(name).digest for name in sorted(reached)]
-    return hashlib.sha256(b"".join(digests)).hexdigest()
-
-
-class Source(NamedTuple):
-    digest: bytes
-    imports: frozenset[str]  # the full names of this package's modules
+    sources = "".join(_source(name) for name in sorted(reached))
+    return hashlib.sha256(sources.encode()).hexdigest()
 
 
 @cache
-def _read_module(name: str) -> Source:
-    """Read a module through its loader, which knows whether it lies in a folder or in a zip."""
-    module: Any = sys.modules[name]
-    content = module.__loader__.get_data(module.__file__)
-    # For `from svdd.a import b`, the code holds the names "svdd.a" and "b". Either may be a module.
-    names = module.__loader__.get_code(name).co_names
-    ours = [name for name in names if name.partition(".")[0] == "svdd"]
-    members = [f"{package}.{member}" for package, member in product(ours, names)]
-    imports = frozenset(name for name in ours + members if name in sys.modules)
-    return Source(hashlib.sha256(content).digest(), imports)
+def _imported_modules(module_name: str) -> set[str]:
+    """Our modules that this one imports. A pattern finds them far sooner than a parser would."""
+    statements = re.findall(r"(?m)^from (svdd\S*) import (\([^)]*\)|.*)", _source(module_name))
+    names = set()
+    for package, members in statements:
+        names.add(package)
+        names.update(f"{package}.{member}" for member in re.findall(r"\w+", members))
+    return {name for name in names if name in sys.modules}  # most members are no modules
+
+
+@cache
+def _source(module_name: str) -> str:
+    """A module's text, whether it lies in a folder or in a zip."""
+    return inspect.getsource(sys.modules[module_name])

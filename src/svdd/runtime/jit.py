@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn, cast
 
 import numba
+from numba.extending import register_jitable
 
 from svdd.runtime.code_cache import cache_for
 
@@ -37,8 +38,8 @@ def subroutine[Function: Callable[..., object]](function: Function) -> Function:
 
 
 def allocator[Function: Callable[..., object]](function: Function) -> Function:
-    """A `subroutine` that may create arrays."""
-    return cast(Function, numba.njit(function, **INLINED))
+    """A `subroutine` that may create arrays. Python may call it too, and then interprets it."""
+    return cast(Function, register_jitable(**INLINED)(function))
 
 
 def reduction[Function: Callable[..., object]](function: Function) -> Function:

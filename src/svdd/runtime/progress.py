@@ -27,7 +27,8 @@ def progress(title: str, verbose: bool) -> Iterator[Report]:
 
         def report(done: float, state: str) -> None:
             bar.set_postfix_str(state, refresh=False)
-            bar.update(max(0, min(int(100 * done), 99) - bar.n))
+            percent = min(int(100 * done), 99)  # it is full only once the block has ended
+            bar.update(max(percent - bar.n, 0))
 
         yield report
         bar.update(100 - bar.n)

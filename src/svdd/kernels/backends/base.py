@@ -1,39 +1,46 @@
-"""The interface of every back end."""
+"""What every way to evaluate a kernel offers, between any rows and a fixed set of rows Z.
+
+Every use has three steps:
+
+1. `read` puts rows in the back end's own form, a *table*.
+2. `pack` prepares some rows of Z as the columns of a kernel matrix, a *pack*.
+3. `block` gives that matrix for some rows of a table, and `product` gives its weighted sums.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from svdd.kernels.backends.costs import (
-    PACKING_COST,
-    SECONDS_PER_VALUE,
-)
-from svdd.kernels.backends.tiles import LINE_BYTES, round_up
+from svdd.kernels.backends.costs import SECONDS_PER_VALUE
 from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Floats, Indices, Matrix, read_only
-from svdd.runtime.threads import spread
 
 
 class Backend[Table, Pack](ABC):
+    """One way to evaluate a kernel against the rows Z."""
+
     @property
     @abstractmethod
     def own(self) -> Table:
         """Z itself, as a table."""
 
     @abstractmethod
-    def read(self, X: Matrix) -> Table: ...
+    def read(self, X: Matrix) -> Table:
+        """Any rows, as a table."""
 
     @abstractmethod
     def pack(self, columns: Indices, weights: Floats | None = None) -> Pack:
-        """With ``weights`` for `product`, and without for `block`."""
+        """The rows ``Z[columns]``: with ``weights`` for `product`, and without for `block`."""
 
     @abstractmethod
-    def block(self, table: Table, rows: Indices, pack: Pack) -> Floats: ...
+    def block(self, table: Table, rows: Indices, pack: Pack) -> Floats:
+        """``out[i, j] = k(table[rows[i]], Z[columns[j]])``."""
 
     @abstractmethod
-    def product(self, table: Table, rows: Indices, pack: Pack) -> Floats: ...
+    def product(self, table: Table, rows: Indices, pack: Pack) -> Floats:
+        """``block @ weights``, without holding the block."""
 
 
 @dataclass(frozen=True)
@@ -44,15 +51,16 @@ class ProfileBackend[Table, Pack](Backend[Table, Pack]):
     precision: type[np.floating] = field(default=np.float64, kw_only=True)
 
     def with_profile(self, profile: Profile) -> Self:
-        """Another function of the same measures."""
+        """Another function of the same distances or dot products."""
         return replace(self, profile=profile)
+
+    def in_float32(self) -> Self:
+        """The same back end, which computes in float32 but still returns float64 arrays."""
+        return replace(self, precision=np.float32)
 
     @property
     def seconds_per_value(self) -> float:
         return SECONDS_PER_VALUE
-
-    def in_float32(self) -> Self:
-        return replace(self, precision=np.float32)
 
     @property
     def n_roundings(self) -> int | None:
@@ -60,46 +68,18 @@ class ProfileBackend[Table, Pack](Backend[Table, Pack]):
         return None
 
     def squared_norms(self, table: Table, rows: Indices) -> Floats:
-        """Of some rows, as its dot products see them."""
+        """Of some rows, as its dot products see them. Only a back end that has any knows these."""
         raise NotImplementedError
 
 
-class Columns(NamedTuple):
+class PlainPack(NamedTuple):
     """The pack of a back end that needs no preparation."""
 
     columns: Indices
-    weights: np.ndarray
+    weights: np.ndarray  # empty for a block; its dtype tells compiled code the precision
 
     @classmethod
     def of(cls, columns: Indices, weights: Floats | None, precision: type) -> Self:
-        return cls(read_only(columns), np.array(() if weights is None else weights, precision))
-
-
-@dataclass(frozen=True)
-class LineBackend[Table](ProfileBackend[Table, Columns]):
-    """A back end whose sweep holds one side's rows in a line of lanes, and passes the other's."""
-
-    @abstractmethod
-    def _sweep(self, *arguments: Any) -> None: ...
-
-    def pack(self, columns: Indices, weights: Floats | None = None) -> Columns:
-        return Columns.of(columns, weights, self.precision)
-
-    def block(self, table: Table, rows: Indices, pack: Columns) -> Floats:
-        if len(rows) <= LINE_BYTES // 8 < len(pack.columns):  # filling lanes is the dear part
-            return np.ascontiguousarray(self._lines(table, rows, self.own, *pack).T)
-        return self._lines(self.own, pack.columns, table, read_only(rows), pack.weights)
-
-    def product(self, table: Table, rows: Indices, pack: Columns) -> Floats:
-        return self._lines(table, rows, self.own, *pack)[0]
-
-    def _lines(
-        self, lane_table: Table, rows: Indices, table: Table, sources: Indices, weights: np.ndarray
-    ) -> Floats:
-        lanes = LINE_BYTES // weights.itemsize
-        width = round_up(len(rows), lanes)
-        out = np.zeros((1, width)) if len(weights) else np.empty((len(sources), width))
-        arguments = lane_table, read_only(rows), table, sources, self.profile, weights, out
-        seconds = len(rows) * (len(sources) + PACKING_COST) * self.seconds_per_value
-        spread(lambda *lines: self._sweep(*arguments, *lines), width // lanes, seconds)
-        return np.ascontiguousarray(out[:, : len(rows)])
+        if weights is None:
+            return cls(read_only(columns), np.empty(0, precision))
+        return cls(read_only(columns), np.array(weights, precision))

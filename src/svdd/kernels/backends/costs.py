@@ -1,5 +1,13 @@
-"""What kernel values cost."""
+"""About what kernel values cost on one core.
 
-# Rough costs on one core. They only decide how work is cut into pieces.
-SECONDS_PER_VALUE, SECONDS_PER_TERM, SECONDS_PER_ENTRY = 5e-10, 3e-11, 8e-11
-PACKING_COST = 32  # moving a row into its lane, in kernel values
+The costs decide how work is cut into pieces, and whether a cache or a bound would pay.
+"""
+
+SECONDS_PER_VALUE = 5e-10  # to apply the profile
+SECONDS_PER_TERM = 3e-11  # for each column of a dense dot product
+SECONDS_PER_ENTRY = 8e-11  # for each stored entry of a sparse one
+PACKING_COST = 32  # moving a row into its lane takes as long as this many kernel values
+
+
+def seconds_per_dense_value(n_features: int) -> float:
+    return SECONDS_PER_VALUE + SECONDS_PER_TERM * n_features

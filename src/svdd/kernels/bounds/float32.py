@@ -20,37 +20,47 @@ from svdd.kernels.origins import trial_rows
 from svdd.kernels.profiles import GAUSSIAN
 from svdd.runtime.arrays import Floats, Indices
 
-UNIT = 1.1 * 2.0**-24  # with a margin for the terms of second order
+UNIT_ROUNDOFF = 1.1 * 2.0**-24  # with a margin for the terms of second order
 LATER_ROUNDINGS = 64  # in the exponential, the weights and their sum
 LARGEST_SHIFT = 0.05  # of t**2; beyond it the slope is no guide, and there is no bound
-# A typical a**2. Below this range all values are nearly 1, and above it the bound is too loose.
-USEFUL_SQUARES = 1e-2, 20.0
-USEFUL_GAMMAS = 1e-16, 1e16  # squares then neither overflow nor vanish
+
+# Float32 is of use if a typical row's a**2 lies between these.
+SMALLEST_SQUARE = 1e-2  # below it all kernel values are nearly 1, and differ in their last digits
+LARGEST_SQUARE = 20.0  # above it the bound is too loose to settle many rows
+LARGEST_GAMMA = 1e16  # within it and its inverse, squares neither overflow nor vanish in float32
 
 
 @dataclass(frozen=True)
 class Float32Backend:
+    """A back end in float32, and what the bound on its error needs."""
+
     backend: ProfileBackend
-    n_roundings: int
+    n_roundings: int  # c
 
     @classmethod
     def of(
-        cls, backend: Backend, own_rows: Indices, loosest: float = USEFUL_SQUARES[1]
+        cls, backend: Backend, own_rows: Indices, largest_square: float = LARGEST_SQUARE
     ) -> Float32Backend | None:
         """The float32 twin of a back end, if it has one that is of use for rows like these."""
         if not isinstance(backend, ProfileBackend) or backend.profile.shape != GAUSSIAN:
             return None
-        gamma, probed = backend.profile.gamma, own_rows[trial_rows(len(own_rows))]
-        if backend.n_roundings is None or not USEFUL_GAMMAS[0] < gamma < USEFUL_GAMMAS[1]:
+        gamma = backend.profile.gamma
+        if backend.n_roundings is None or not 1 / LARGEST_GAMMA < gamma < LARGEST_GAMMA:
             return None
-        typical = float(np.sort(backend.squared_norms(backend.own, probed))[len(probed) // 2])
-        is_useful = USEFUL_SQUARES[0] < gamma * typical < loosest
-        return cls(backend.in_float32(), backend.n_roundings) if is_useful else None
+        trial = own_rows[trial_rows(len(own_rows))]
+        norms = np.sort(backend.squared_norms(backend.own, trial))
+        typical_square = gamma * float(norms[len(norms) // 2])
+        if not SMALLEST_SQUARE < typical_square < largest_square:
+            return None
+        return cls(backend.in_float32(), backend.n_roundings)
 
     def errors(self, table: object, rows: Indices) -> Floats:
         """For each row, the most that a sum can be off if its weights' sizes add up to 1."""
-        backend = self.backend
-        a = np.sqrt(backend.squared_norms(table, rows)) * np.sqrt(backend.profile.gamma)
+        norms = self.backend.squared_norms(table, rows)
+        a = np.sqrt(norms) * np.sqrt(self.backend.profile.gamma)
         with np.errstate(over="ignore"):
-            shifts = 2 * (self.n_roundings + 2) * a * (a + 0.43) + 3 * (2 * a + 0.61) ** 2
-        return np.where(UNIT * shifts < LARGEST_SHIFT, UNIT * (shifts + LATER_ROUNDINGS), np.inf)
+            from_dot_product = 2 * (self.n_roundings + 2) * a * (a + 0.43)
+            from_norms = 3 * (2 * a + 0.61) ** 2
+            roundings = from_dot_product + from_norms
+        has_bound = UNIT_ROUNDOFF * roundings < LARGEST_SHIFT
+        return np.where(has_bound, UNIT_ROUNDOFF * (roundings + LATER_ROUNDINGS), np.inf)

@@ -26,61 +26,59 @@ from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.threads import in_parts
 
-RIDGE = 1e-10
-LOW_PRIORITY, LEAST_PIVOT = 0.1, 1e-10
-LANDMARKS, MAX_LANDMARKS = 3, 1200  # the first, times the root of the number of vectors
-FIRST_SHARE = 0.4  # of the landmarks, which are spent on a row's power
-POWER_ROWS = 512
-CANDIDATES = 1.5  # for each landmark
-GROUP = 2  # the fewest vectors in a group, for each landmark
-# Generous bounds on rounding: in a kernel value, and relative to what a projection leaves.
-ROUNDING, MARGIN = 1e-13, 1.05
-LEAST_SQUARED_POWER = 1e-6
+# A landmark costs a kernel value for each row and each vector, and the factor costs their cube. So
+# their number grows as the root of the vectors', up to a limit.
+LANDMARKS_PER_ROOT = 3
+MAX_LANDMARKS = 1200
+# A row's power costs the square of the landmarks that it is measured from, so only this share is.
+POWER_SHARE = 0.4
+CANDIDATES_PER_LANDMARK = 1.5  # so that the pivoting has a choice
+GROUP_SIZE_PER_LANDMARK = 2  # in smaller groups, the pairs cost less than the projection does
+
+# Generous bounds on rounding:
+ROUNDING = 1e-13  # in a kernel value
+RESIDUAL_MARGIN = 1.05  # as a factor on the length that a projection leaves
+LEAST_SQUARED_POWER = 1e-6  # in a squared power, which passes through the factor's inverse
+
+POWER_ROWS = 512  # at a time, so that their kernel values stay in the cache
 SECONDS_PER_GROUP = 1e-3
-MIN_SURROGATE_COLUMNS, NEGLIGIBLE = 200_000, 1e-7
-
-
-def quadratic_form(gram: Gram, weights: Floats) -> float:
-    """``weights @ K @ weights``; from landmarks where they leave nothing, as with few columns."""
-    columns = np.arange(len(gram))
-    if len(columns) > MIN_SURROGATE_COLUMNS:
-        surrogate = Surrogate(gram, columns, weights, columns[:0])
-        if surrogate.residual**2 < NEGLIGIBLE:
-            return float(np.sum(surrogate.parts.sum(axis=1) ** 2) - surrogate.mass**2)
-    return gram.quadratic_form(columns, weights)
 
 
 class Surrogate:
-    """Stands in for ``gram.product(rows, columns, weights)``; best for rows like the ``focus``."""
+    """Stands in for ``gram.product(rows, columns, weights)``; best for rows like the ``focus``.
+
+    ``n_rows`` is about how many rows it will be asked for. The projection works with the textbook
+    kernel, which is the Gram matrix's plus 1.
+    """
 
     def __init__(
         self, gram: Gram, columns: Indices, weights: Floats, focus: Indices, n_rows: int = 0
     ) -> None:
-        gram = gram.uncached
-        self.gram, self.columns, self.weights, self.mass = gram, columns, weights, weights.sum()
-        # More landmarks pay where there are many rows to settle.
-        root = math.sqrt(len(columns))
-        count = min(int(LANDMARKS * max(root, math.sqrt(n_rows / 2))), MAX_LANDMARKS, len(columns))
-        self.n_first = int(FIRST_SHARE * min(LANDMARKS * root, count)) + 1
-        focus = evenly(focus, self.n_first)
-        candidates = np.concatenate([focus, evenly(columns, int(CANDIDATES * count) - len(focus))])
-        # Each pivot is the candidate that is farthest from the span so far, times its priority.
-        priorities = np.where(np.arange(len(candidates)) < len(focus), 1.0, LOW_PRIORITY)
-        K = gram.block(candidates, candidates)
-        K += 1
-        K.flat[:: len(K) + 1] += RIDGE
-        K *= priorities
-        K *= priorities[:, None]
-        with serial_blas():
-            factor, order, rank, _ = lapack.dpstrf(K.T, LEAST_PIVOT, lower=True, overwrite_a=True)
-        order = order[: min(rank, count)] - 1
-        self.landmarks = candidates[order]
-        self.factor = np.tril(factor[: len(order), : len(order)]) / priorities[order, None]
-        # Fewer groups bound |r| more closely, and cost more. It may be set until that is used.
-        self.n_groups = -(-len(columns) // (GROUP * len(order)))
+        self.gram = gram.uncached  # several threads will use it
+        self.columns = columns
+        self.weights = weights
+        self.mass = weights.sum()
+
+        for_vectors = LANDMARKS_PER_ROOT * math.sqrt(len(columns))
+        for_rows = LANDMARKS_PER_ROOT * math.sqrt(n_rows / 2)  # more pay on many rows
+        n_landmarks = min(int(max(for_vectors, for_rows)), MAX_LANDMARKS, len(columns))
+        self.n_first = int(POWER_SHARE * min(for_vectors, n_landmarks)) + 1
+
+        # The first landmarks, which give the powers, should be like the rows that are scored.
+        preferred = evenly(focus, self.n_first)
+        n_candidates = int(CANDIDATES_PER_LANDMARK * n_landmarks)
+        others = evenly(columns, n_candidates - len(preferred))
+        self.landmarks, self.factor = _choose_landmarks(self.gram, preferred, others, n_landmarks)
+
+        # Fewer groups bound |r| more closely, and cost more. A caller may lower their number,
+        # until it first asks for `values` or `errors`.
+        group_size = GROUP_SIZE_PER_LANDMARK * len(self.landmarks)
+        self.n_groups = math.ceil(len(columns) / group_size)
 
     def values(self, rows: Indices) -> Floats:
+        """The estimate of each row's sum."""
         sums = self.gram.product(rows, self.landmarks, self.coefficients)
+        # To the textbook kernel with these coefficients, and back with the true ones.
         return sums + (self.coefficients.sum() - self.mass)
 
     def errors(self, powers: Floats) -> Floats:
@@ -89,51 +87,112 @@ class Surrogate:
 
     def likely_errors(self, rows: Indices) -> Floats:
         """A cheap guess at `errors`, as if what is left of the vectors were at right angles."""
-        left = np.mean(self.powers(evenly(self.columns[1:], N_PROBED_ROWS), len(self.factor)) ** 2)
-        return self.powers(rows) * math.sqrt(left * self.n_groups * np.sum(self.weights**2))
+        sample = evenly(self.columns[1:], N_PROBED_ROWS)  # from 1, to miss the candidates
+        squared_power = np.mean(self.powers(sample, len(self.landmarks)) ** 2)
+        likely_residual = math.sqrt(squared_power * self.n_groups * np.sum(self.weights**2))
+        return self.powers(rows) * likely_residual
 
     def powers(self, rows: Indices, n_landmarks: int = 0) -> Floats:
-        """The distances from the span of the first landmarks, which are at least those from all."""
+        """The distances from the span of the first landmarks, which are at least those from all.
+
+        With their factor L and a row's kernel values k, its squared power is ``1 - |L^-1 k|**2``.
+        """
         landmarks = self.landmarks[: n_landmarks or self.n_first]
+        factor = self.factor[: len(landmarks), : len(landmarks)]
         with serial_blas():
-            inverse = lapack.dtrtri(self.factor[: len(landmarks), : len(landmarks)], lower=True)[0]
-        coordinates = LinearMap(inverse)
+            inverse, _ = lapack.dtrtri(factor, lower=True)
+        to_coordinates = LinearMap(inverse)
 
-        def squares(some: slice) -> Floats:
-            return 1 - squared_norms(coordinates(self.gram.block(rows[some], landmarks) + 1))
+        def squared_powers(part: slice) -> Floats:
+            values = self.gram.block(rows[part], landmarks) + 1
+            return 1 - squared_norms(to_coordinates(values))
 
-        left = in_parts(squares, len(rows), inverse.size * SECONDS_PER_TERM, POWER_ROWS)
-        return np.sqrt(np.maximum(left, 0.0) + LEAST_SQUARED_POWER)
+        seconds_per_row = inverse.size * SECONDS_PER_TERM
+        squares = in_parts(squared_powers, len(rows), seconds_per_row, POWER_ROWS)
+        return np.sqrt(np.maximum(squares, 0.0) + LEAST_SQUARED_POWER)
 
     @cached_property
-    def parts(self) -> Floats:
-        """Each group's projection, as a column of coordinates in the span."""
-        sums = self._for_each_group(lambda z, w: self.gram.product(self.landmarks, z, w) + w.sum())
+    def projections(self) -> Floats:
+        """Each group's projection, as a column of orthonormal coordinates in the span."""
+
+        def sums_at_landmarks(columns: Indices, weights: Floats) -> Floats:
+            return self.gram.product(self.landmarks, columns, weights) + weights.sum()
+
+        sums = self._for_each_group(sums_at_landmarks)
         with serial_blas():
             return solve_triangular(self.factor, sums.T, lower=True, check_finite=False)
 
     @cached_property
     def coefficients(self) -> Floats:
-        total = self.parts.sum(axis=1)
+        """The whole projection, as weights on the landmarks."""
+        projection = self.projections.sum(axis=1)
         with serial_blas():
-            return solve_triangular(self.factor, total, "T", lower=True, check_finite=False)
+            return solve_triangular(self.factor, projection, "T", lower=True, check_finite=False)
 
     @cached_property
     def residual(self) -> float:
-        """At least the length of r."""
+        """At least the length of r. By Pythagoras, each group's is what its projection lacks."""
 
-        def squares(z: Indices, w: Floats) -> Floats:
-            return np.array([self.gram.quadratic_form(z, w) + w.sum() ** 2, np.abs(w).sum() ** 2])
+        def squared_length_and_mass(columns: Indices, weights: Floats) -> Floats:
+            squared_length = self.gram.quadratic_form(columns, weights) + weights.sum() ** 2
+            return np.array([squared_length, np.abs(weights).sum()])
 
-        whole, masses = self._for_each_group(squares).T
-        left = np.maximum(whole - squared_norms(self.parts.T), 0.0)
-        return float(MARGIN * np.sqrt(left + ROUNDING * masses).sum())
+        squared_lengths, masses = self._for_each_group(squared_length_and_mass).T
+        squared_residuals = np.maximum(squared_lengths - squared_norms(self.projections.T), 0.0)
+        residuals = np.sqrt(squared_residuals + ROUNDING * masses**2)
+        return float(RESIDUAL_MARGIN * residuals.sum())
 
     def _for_each_group(self, function: Callable[[Indices, Floats], Floats]) -> Floats:
-        def results(some: slice) -> Floats:
-            groups = (slice(first, None, self.n_groups) for first in range(self.n_groups)[some])
-            return np.array(
-                [function(self.columns[group], self.weights[group]) for group in groups]
-            )
+        """A row of ``function(columns, weights)`` for each group. They are dealt out like cards."""
 
-        return in_parts(results, self.n_groups, SECONDS_PER_GROUP, 1)
+        def results(part: slice) -> Floats:
+            rows = []
+            for group in range(part.start, part.stop):
+                members = slice(group, None, self.n_groups)
+                rows.append(function(self.columns[members], self.weights[members]))
+            return np.array(rows)
+
+        return in_parts(results, self.n_groups, SECONDS_PER_GROUP, size=1)
+
+
+RIDGE = 1e-10  # the squared length of a landmark's own dimension; far above the rounding
+LOW_PRIORITY = 0.1  # a candidate that is not preferred must be ten times as far out to be taken
+
+
+def _choose_landmarks(
+    gram: Gram, preferred: Indices, others: Indices, count: int
+) -> tuple[Indices, Floats]:
+    """Up to ``count`` landmarks, and the lower Cholesky factor of their kernel matrix.
+
+    Each is the candidate that is farthest from the span so far, times its priority. That is the
+    pivoted Cholesky factorisation of the matrix with its rows and columns scaled by the priorities.
+    """
+    candidates = np.concatenate([preferred, others])
+    priorities = np.full(len(candidates), LOW_PRIORITY)
+    priorities[: len(preferred)] = 1.0
+    K = gram.block(candidates, candidates)
+    K += 1
+    K[np.diag_indices_from(K)] += RIDGE
+    K *= priorities
+    K *= priorities[:, None]
+    with serial_blas():  # it stops once only the ridge is left
+        scaled_factor, pivots, rank, _ = lapack.dpstrf(K.T, RIDGE, lower=True, overwrite_a=True)
+    n_chosen = min(rank, count)
+    chosen = pivots[:n_chosen] - 1  # LAPACK counts from 1
+    factor = np.tril(scaled_factor[:n_chosen, :n_chosen]) / priorities[chosen, None]
+    return candidates[chosen], factor
+
+
+MIN_SURROGATE_COLUMNS = 200_000  # with fewer, all the pairs take little longer than a surrogate
+NEGLIGIBLE_SQUARED_RESIDUAL = 1e-7  # below the solver's default tolerance
+
+
+def quadratic_form(gram: Gram, weights: Floats) -> float:
+    """``weights @ K @ weights``; from landmarks where they leave nothing, as with few columns."""
+    columns = np.arange(len(gram))
+    if len(columns) > MIN_SURROGATE_COLUMNS:
+        surrogate = Surrogate(gram, columns, weights, focus=columns[:0])
+        if surrogate.residual**2 < NEGLIGIBLE_SQUARED_RESIDUAL:
+            projection = surrogate.projections.sum(axis=1)
+            return float(np.sum(projection**2) - surrogate.mass**2)
+    return gram.quadratic_form(columns, weights)
