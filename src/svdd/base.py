@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, singledispatch
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,9 +26,8 @@ from svdd.runtime.arrays import Data, Matrix, Results, dense
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 5  # of a saved model. CONTRIBUTING.md says how to change the format.
 
-Model = TypeVar("Model")
 # Models are kept beside their estimators, so that scoring changes no estimator and none is saved.
 _models: WeakKeyDictionary[BaseEstimator, Any] = WeakKeyDictionary()
 
@@ -37,7 +36,8 @@ class Estimator[Model](BaseEstimator):
     """An estimator that publishes a fit as attributes, and scores with a model built from them."""
 
     # A notebook shows each parameter's help only beside a link. The help is in the class's file.
-    _doc_link_module, _doc_link_template = "svdd", "{source}"
+    _doc_link_module = "svdd"
+    _doc_link_template = "{source}"
 
     def _doc_link_url_param_generator(self) -> dict[str, str]:
         return {"source": Path(inspect.getfile(type(self))).as_uri()}
@@ -45,15 +45,19 @@ class Estimator[Model](BaseEstimator):
     @property
     def model_(self) -> Model:
         """What scoring needs, packed on first use and again after any attribute is set."""
-        if (model := _models.get(self)) is None:
+        model = _models.get(self)
+        if model is None:
             self._check_fitted()
-            model = _models[self] = self._build_model()
+            model = self._build_model()
+            _models[self] = model
         return model
 
     def _build_model(self) -> Model:
+        """The model that the fitted attributes describe."""
         raise NotImplementedError
 
     def __sklearn_is_fitted__(self) -> bool:
+        # A fit on texts or other objects has no columns to count.
         return "n_features_in_" in vars(self) or "support_" in vars(self)
 
     def _check_fitted(self) -> None:
@@ -62,6 +66,7 @@ class Estimator[Model](BaseEstimator):
 
     @property
     def _header(self) -> Header:
+        """The columns that were seen in training."""
         self._check_fitted()
         names = vars(self).get("feature_names_in_")
         return Header(type(self), self.n_features_in_, None if names is None else list(names))
@@ -91,8 +96,9 @@ class Estimator[Model](BaseEstimator):
                 f"This model was saved in format {version}, but this release of svdd reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade svdd to load it."
             )
-        if version < FORMAT_VERSION:  # parameters that came later get their defaults
-            state = {**vars(type(self)()), **migrate(self, state, version)}
+        if version < FORMAT_VERSION:
+            defaults = vars(type(self)())  # for the parameters that came later
+            state = defaults | migrate(self, state, version)
         super().__setstate__(state)
 
 
@@ -103,14 +109,13 @@ def migrate(estimator: object, state: dict[str, Any], version: int) -> dict[str,
 
 
 class KernelModel(Protocol):
+    """A model that scores rows by their kernel values against one basis."""
+
     @property
     def basis(self) -> Basis: ...
 
 
-MachineModel = TypeVar("MachineModel", bound=KernelModel)
-
-
-class KernelMachine(Estimator[MachineModel]):
+class KernelMachine[Model: KernelModel](Estimator[Model]):
     """An estimator that poses a quadratic programme over a kernel."""
 
     kernel: str | KernelFunction
@@ -130,7 +135,13 @@ class KernelMachine(Estimator[MachineModel]):
 
     @contextmanager
     def _fitting(self) -> Iterator[Settings]:
-        """Check the shared parameters, and run a whole-or-nothing fit on ``n_jobs`` threads."""
+        """Run a whole-or-nothing fit on ``n_jobs`` threads, with the solver's settings."""
+        self._check_shared_parameters()
+        max_iter = None if self.max_iter == -1 else self.max_iter
+        with self._all_or_nothing(), threads(self.n_jobs):
+            yield Settings(self.solver, max_iter, self.tol, self.cache_size, self.verbose)
+
+    def _check_shared_parameters(self) -> None:
         check_number("degree", self.degree, 0, ends="[)", integer=True)
         check_number("coef0", self.coef0, -math.inf)
         check_option("solver", self.solver, SOLVERS)
@@ -144,15 +155,14 @@ class KernelMachine(Estimator[MachineModel]):
             check_number("n_jobs", self.n_jobs, -math.inf, integer=True)
             if self.n_jobs == 0:
                 raise ValueError("n_jobs must not be 0. Use None, a thread count, or -1 for all.")
-        max_iter = None if self.max_iter == -1 else self.max_iter
-        with self._all_or_nothing(), threads(self.n_jobs):
-            yield Settings(self.solver, max_iter, self.tol, self.cache_size, self.verbose)
 
     def _read_training_rows(self, X: Data) -> Matrix:
         """Check ``X``, and publish its columns."""
-        if callable(self.kernel) and (items := as_items(X)) is not None:
-            for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
-                delattr(self, name)
+        items = as_items(X) if callable(self.kernel) else None
+        if items is not None:  # texts or other objects, which have no columns
+            for name in "n_features_in_", "feature_names_in_":
+                if name in vars(self):  # from an earlier fit
+                    delattr(self, name)
             return items
         rows = as_rows(X)
         values = as_matrix(rows)
@@ -168,11 +178,14 @@ class KernelMachine(Estimator[MachineModel]):
         return self.kernel == "precomputed"
 
     def _basis(self) -> Basis:
-        return Basis.checked(Kernel(**self._kernel_fields), self.support_vectors_, self.support_)
+        """The fitted kernel against the support vectors."""
+        kernel = Kernel(**self._kernel_fields)
+        return Basis.checked(kernel, self.support_vectors_, self.support_)
 
     def _expansion(self) -> Expansion:
         """The kernel sum of a machine that has only one."""
-        return Expansion(self._basis(), np.asarray(dense(self.dual_coef_))[0]).merged()
+        weights = np.asarray(dense(self.dual_coef_))[0]
+        return Expansion(self._basis(), weights).merged()
 
     def _map_rows(self, score: Callable[[Matrix], np.ndarray], X: Data, width: int = 1) -> Results:
         """Check ``X`` and apply a model's method. ``width`` is how many values a row takes."""
@@ -187,28 +200,28 @@ class KernelMachine(Estimator[MachineModel]):
         if outcome.status is Status.CONVERGED:
             return
         if outcome.status is Status.MAX_ITER:
-            cause, mend = f"reached max_iter={self.max_iter}", "Raise max_iter, or set it to -1"
+            cause = f"reached max_iter={self.max_iter}"
+            remedy = "Raise max_iter, or set it to -1"
         else:
             cause = "stalled on an ill-conditioned problem"
-            mend = f"Scale the columns (StandardScaler does), {easing_advice}, or raise tol"
+            remedy = f"Scale the columns (StandardScaler does), {easing_advice}, or raise tol"
         warn(
             f"The {outcome.backend} solver {cause}, at a KKT gap of {outcome.gap:.2g}, so the "
-            f"model is not optimal. {mend}.",
+            f"model is not optimal. {remedy}.",
             ConvergenceWarning,
         )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise, tags.input_tags.sparse = (
-            self._is_precomputed,
-            not self._is_precomputed,
-        )
+        tags.input_tags.pairwise = self._is_precomputed
+        tags.input_tags.sparse = not self._is_precomputed
         return tags
 
 
 def _read_and_score(
     header: Header, kernel: Kernel, score: Callable[[Matrix], np.ndarray], rows: Rows
 ) -> np.ndarray:
+    """Check and score one batch. It is no method, so that Dask need not send the estimator."""
     X = header.read(rows)
     if kernel.precomputed:
         check_precomputed(X, distances=kernel.radial, training=False)

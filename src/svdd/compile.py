@@ -18,41 +18,46 @@ from svdd.runtime.arrays import Floats, Matrix
 N_ROWS = 2000  # enough for the loops in float32
 
 
-def _rows(n_rows: int, n_features: int) -> Floats:
-    return np.random.default_rng(0).normal(size=(n_rows, n_features))
+def _rows(n_rows: int, n_features: int, seed: int = 0) -> Floats:
+    return np.random.default_rng(seed).normal(size=(n_rows, n_features))
 
 
-def _sphere(X: Matrix, metric: str = "euclidean") -> None:
+def _fit_sphere(X: Matrix, metric: str = "euclidean") -> None:
     SVDD(0.3, sigma="scale", metric=metric).fit(X).predict(X)
 
 
 def _dense_loops() -> None:
-    _sphere(_rows(N_ROWS, 8))
+    _fit_sphere(_rows(N_ROWS, 8))
     X = _rows(N_ROWS, 3)
-    for monitor in SVDDMonitor(), SeriesMonitor(drift=[0]):
-        monitor.fit(X).events(X)
+    SVDDMonitor().fit(X).events(X)
+    SeriesMonitor(drift=[0]).fit(X).events(X)
 
 
 def _sparse_loops() -> None:
-    flags = 1.0 * (_rows(N_ROWS, 40) > 1)
-    _sphere(sparse.csr_array(flags))
-    _sphere(flags)
+    flags = (_rows(N_ROWS, 40) > 1).astype(np.float64)
+    _fit_sphere(sparse.csr_array(flags))
+    _fit_sphere(flags)  # dense rows that are mostly zeros are compressed first
 
 
 def _stored_loops() -> None:
     X = _rows(100, 300)
-    _sphere(cdist(X, X), "precomputed")
-    _sphere(X)
+    _fit_sphere(cdist(X, X), "precomputed")
+    _fit_sphere(X)  # such wide rows go through the cache
 
 
 def _classifier_loops() -> None:
     X = _rows(600, 5)
-    for y in X.argmax(axis=1), X[:, 0] > 0:
-        model = SMOClassifier(1e3, kernel="linear").fit(X + _rows(601, 5)[1:], y)
-        model.decision_function(X), model.predict(X)
+    # Overlapping classes and a large C make a problem that needs Newton steps.
+    noisy = X + _rows(600, 5, seed=1)
+    five_classes = X.argmax(axis=1)
+    two_classes = X[:, 0] > 0
+    for y in five_classes, two_classes:
+        model = SMOClassifier(1e3, kernel="linear").fit(noisy, y)
+        model.decision_function(X)
+        model.predict(X)
 
 
-JOBS = _dense_loops, _sparse_loops, _classifier_loops, _stored_loops
+JOBS = (_dense_loops, _sparse_loops, _classifier_loops, _stored_loops)
 
 
 def _quietly(job: Callable[[], None]) -> None:
@@ -62,7 +67,8 @@ def _quietly(job: Callable[[], None]) -> None:
 
 def compile_all() -> None:
     """Run small fits that reach every loop, in as many processes as there are cores."""
-    joblib.Parallel(min(len(JOBS), joblib.cpu_count()))(map(joblib.delayed(_quietly), JOBS))
+    n_processes = min(len(JOBS), joblib.cpu_count())
+    joblib.Parallel(n_processes)(joblib.delayed(_quietly)(job) for job in JOBS)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ the column had in training, which works for encoded categories too.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,49 +15,60 @@ import numpy as np
 from scipy import sparse
 
 from svdd.inputs.containers import Rows, with_columns
-from svdd.inputs.numbers import REAL_KINDS, as_matrix
+from svdd.inputs.numbers import REAL_KINDS, as_matrix, is_absent
 from svdd.inputs.snapshots import Snapshot
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.origins import typical_row
 from svdd.monitor.detectors.lenses import unit_rows
-from svdd.runtime.arrays import Floats, Mask, Matrix, dense
-from svdd.tables.cells import raw_columns
+from svdd.monitor.pipeline.steps import all_columns
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense
 
-AFFINE_ERROR = 1e-6  # relative; more than rounding leaves
-
-Preprocess = Callable[[Rows], Matrix]
+type Preprocess = Callable[[Rows], Matrix]
 
 
 def choose_examples(X: Rows) -> Snapshot:
     """Two made-up rows: each column's middle value, and another of its values if it has one."""
     if isinstance(X, sparse.sparray | sparse.spmatrix):
-        return Snapshot.of(
-            sparse.csr_array(sparse.vstack([typical_row(X), X.max(axis=0).reshape(1, -1)]))
-        )
-    kept = Snapshot.of(X)
-    if isinstance(kept.matrix, np.ndarray):
-        return Snapshot.of(np.stack([_two_values(column) for column in kept.matrix.T], axis=1))
-    columns = [replace(column, values=_two_values(column.values)) for column in kept.columns]
-    return replace(kept.take(np.zeros(2, np.intp)), columns=columns)
+        largest = X.max(axis=0).reshape(1, -1)
+        return Snapshot.of(sparse.csr_array(sparse.vstack([typical_row(X), largest])))
+    snapshot = Snapshot.of(X)
+    if isinstance(snapshot.matrix, np.ndarray):
+        pairs = [_two_values(column) for column in snapshot.matrix.T]
+        return Snapshot.of(np.stack(pairs, axis=1))
+    two_rows = snapshot.take(np.zeros(2, np.intp))
+    columns = [replace(column, values=_two_values(column.values)) for column in snapshot.columns]
+    return replace(two_rows, columns=columns)
 
 
 def _two_values(column: np.ndarray) -> np.ndarray:
-    present = (
-        column[np.array([cell is not None and cell == cell for cell in column])]
-        if column.dtype == object
-        else column[column == column]
-    )
+    """The median of the values that are present, and one near their upper quartile."""
+    present = column[~_is_gap(column)]
     if len(present) == 0:
         return column[[0, 0]]
-    ordered = present[np.argsort(present.astype(str) if column.dtype == object else present)]
-    ordered = np.roll(ordered, -(len(ordered) // 2))
-    others = np.flatnonzero(ordered != ordered[0])
-    return ordered[[0, others[len(others) // 4] if len(others) else 0]]
+    keys = present.astype(str) if present.dtype == object else present
+    ordered = present[np.argsort(keys)]
+    # From the median upwards, and then round from the least, in case nothing is above it.
+    from_median = np.roll(ordered, -(len(ordered) // 2))
+    different = np.flatnonzero(from_median != from_median[0])
+    if len(different) == 0:
+        return from_median[[0, 0]]
+    return from_median[[0, different[len(different) // 4]]]
+
+
+def _is_gap(column: np.ndarray) -> Mask:
+    if column.dtype == object:
+        return np.array([is_absent(cell) for cell in column])
+    if column.dtype.kind in "fmM":  # floats and times
+        return np.isnan(column)
+    return np.zeros(len(column), bool)
+
+
+AFFINE_ERROR = 1e-6  # relative; more than rounding leaves
 
 
 @dataclass(frozen=True)
 class AffineSteps:
-    """The affine map that the preprocessing is, if it is one."""
+    """The map ``x -> image + forward(x - start)``, which the steps are if they are affine."""
 
     start: Floats
     image: Floats
@@ -68,51 +78,65 @@ class AffineSteps:
     @classmethod
     def probe(cls, examples: Snapshot, preprocess: Preprocess) -> Self | None:
         """Move each column of the typical row in turn, all in one batch."""
-        with suppress(ValueError):  # a column that is no number, or a value that is refused
+        try:
             start, other = dense(as_matrix(examples.restore()))
-            moves = np.where(other != start, other - start, np.maximum(np.abs(start), 1.0))
+            any_move = np.maximum(np.abs(start), 1.0)  # for a column that never varied
+            moves = np.where(other != start, other - start, any_move)
             probes = np.vstack([start, start + np.diag(moves)])
-            rows = examples.take(np.zeros(len(probes), np.intp)).restore()
-            rows = (
-                with_columns(rows, dict(enumerate(probes.T)))
-                if isinstance(rows, nw.DataFrame)
-                else probes
-            )
-            images = dense(preprocess(rows))
-            directions = (images[1:] - images[0]) / moves[:, None]
-            return cls(start, images[0], LinearMap(directions.T), LinearMap(unit_rows(directions)))
-        return None
+            images = dense(preprocess(_in_container_of(examples, probes)))
+        except ValueError:  # a column that is no number, or a value that a step refuses
+            return None
+        directions = (images[1:] - images[0]) / moves[:, None]
+        return cls(start, images[0], LinearMap(directions.T), LinearMap(unit_rows(directions)))
 
     def explains(self, X: Rows, Z: Floats) -> Mask:
         """Which rows the map takes to their preprocessed values ``Z``."""
-        with suppress(ValueError):
-            moved = Z - self.image
-            errors = self.forward(dense(as_matrix(X)) - self.start) - moved
-            return np.abs(errors).max(axis=1) <= AFFINE_ERROR * np.abs(moved).max(axis=1)
-        return np.zeros(len(Z), bool)
+        try:
+            predicted_moves = self.forward(dense(as_matrix(X)) - self.start)
+        except ValueError:  # a gap, or a cell that is no number
+            return np.zeros(len(Z), bool)
+        moves = Z - self.image
+        errors = np.abs(predicted_moves - moves).max(axis=1)
+        return errors <= AFFINE_ERROR * np.abs(moves).max(axis=1)
 
     def contributions(self, residuals: Floats) -> Floats:
         return self.along_unit_directions(residuals) ** 2
+
+
+def _in_container_of(examples: Snapshot, values: Floats) -> Rows:
+    """``values`` as a frame with the examples' columns, if the examples are a frame."""
+    copies = examples.take(np.zeros(len(values), np.intp)).restore()
+    if isinstance(copies, nw.DataFrame):
+        return with_columns(copies, dict(enumerate(values.T)))
+    return values
 
 
 def swapped_contributions(
     X: Rows, preprocess: Preprocess, residuals: Floats, examples: Snapshot
 ) -> Floats:
     """The contribution of each column of ``X`` to the ``residuals`` of ``preprocess(X)``."""
-    pair = examples.restore(X.implementation if isinstance(X, nw.DataFrame) else None)
-    pair, everything = dense(pair) if sparse.issparse(pair) else pair, range(X.shape[1])
-    unchanged, contributions = dense(preprocess(X)), np.zeros(X.shape)
-    for i, (column, values) in enumerate(
-        zip(raw_columns(X, everything), raw_columns(pair, everything), strict=True)
+    library = X.implementation if isinstance(X, nw.DataFrame) else None
+    pair = dense(examples.restore(library))
+    are_frames = isinstance(X, nw.DataFrame) and isinstance(pair, nw.DataFrame)
+    unchanged = dense(preprocess(X))
+    contributions = np.zeros(X.shape)
+    for position, (column, two_values) in enumerate(
+        zip(all_columns(X), all_columns(pair), strict=True)
     ):
-        if column.dtype.kind == "f" and values.dtype.kind in REAL_KINDS:
-            # The farther value gives the more accurate direction.
-            use_second = np.abs(column - values[0]) < np.abs(column - values[1])
-        else:
-            use_second = column.astype(str) == values.astype(str)[0]
-        choice = use_second.astype(np.intp)
-        is_typed = isinstance(X, nw.DataFrame) and isinstance(pair, nw.DataFrame)
-        swapped = with_columns(X, {i: pair[choice][:, i] if is_typed else values[choice]})
-        directions = unit_rows(dense(preprocess(swapped)) - unchanged)
-        contributions[:, i] = np.einsum("ij,ij->i", directions, residuals) ** 2
+        choice = _choose_other_value(column, two_values)
+        # A frame's own column keeps its type, such as its categories or its time zone.
+        swapped_in = pair[choice][:, position] if are_frames else two_values[choice]
+        changed = dense(preprocess(with_columns(X, {position: swapped_in})))
+        directions = unit_rows(changed - unchanged)
+        contributions[:, position] = np.einsum("ij,ij->i", directions, residuals) ** 2
     return contributions
+
+
+def _choose_other_value(column: np.ndarray, two_values: np.ndarray) -> Indices:
+    """For each cell, which of the two values to swap in: 0 or 1."""
+    if column.dtype.kind == "f" and two_values.dtype.kind in REAL_KINDS:
+        # The farther value gives the more accurate direction.
+        is_like_first = np.abs(column - two_values[0]) < np.abs(column - two_values[1])
+    else:
+        is_like_first = column.astype(str) == two_values.astype(str)[0]
+    return is_like_first.astype(np.intp)

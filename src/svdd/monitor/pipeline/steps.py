@@ -1,6 +1,6 @@
-"""The steps of a user's pipeline."""
+"""Take a user's model apart, which may be a pipeline or nested ones, and run its steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -25,22 +25,27 @@ def split(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
         return [FrozenEstimator(step) for step in steps], FrozenEstimator(last)
     if not isinstance(model, Pipeline):
         return [], model
-    inner, last = split(model.steps[-1][1])
-    return [step for _, step in model.steps[:-1] if step not in (None, "passthrough")] + inner, last
+    *earlier, final = [step for _, step in model.steps]
+    steps = [step for step in earlier if step not in (None, "passthrough")]
+    inner_steps, last = split(final)
+    return steps + inner_steps, last
 
 
 def last_step(model: BaseEstimator) -> BaseEstimator:
-    last = split(model)[1]
+    """The estimator at the end, thawed if it is frozen."""
+    _, last = split(model)
     return last.estimator if isinstance(last, FrozenEstimator) else last
 
 
 def unwrap(model: BaseEstimator, holder: str) -> tuple[list[BaseEstimator], BaseEstimator]:
     """The preprocessing steps and the last one, looking inside any attribute ``holder``."""
-    steps, last = split(model)[0], last_step(model)
-    if (held := getattr(last, holder, None)) is None:
+    steps, _ = split(model)
+    last = last_step(model)
+    held = getattr(last, holder, None)
+    if held is None:
         return steps, last
-    inner, last = unwrap(held, holder)
-    return steps + inner, last
+    inner_steps, last = unwrap(held, holder)
+    return steps + inner_steps, last
 
 
 def check_template(template: BaseEstimator) -> SphereDetector:
@@ -57,28 +62,41 @@ def check_template(template: BaseEstimator) -> SphereDetector:
 
 
 def outlier_label_of(detector: BaseEstimator) -> object:
-    """A monitor that keeps the default takes its estimator's."""
-    label, template = getattr(detector, "outlier_label", -1), getattr(detector, "estimator", None)
-    is_inherited = template is not None and isinstance(label, int) and label == -1
-    return outlier_label_of(last_step(template)) if is_inherited else label
+    """The label that marks outliers. A monitor that keeps the default takes its estimator's."""
+    label = getattr(detector, "outlier_label", -1)
+    template = getattr(detector, "estimator", None)
+    is_default = isinstance(label, int) and label == -1
+    if is_default and template is not None:
+        return outlier_label_of(last_step(template))
+    return label
 
 
-def blank_codes(X: Rows, codes: list[float | str]) -> Rows:
-    """``X`` with NaN for the numeric codes that mean missing."""
-    if not codes or sparse.issparse(X):
+def blank_codes(X: Rows, sentinels: list[float | str]) -> Rows:
+    """``X`` with NaN for the numeric sentinels, which mean that a value is missing."""
+    if not sentinels or sparse.issparse(X):
         return X
-    columns = enumerate(raw_columns(X, range(X.shape[1])))
-    numeric = ((i, column) for i, column in columns if column.dtype.kind in REAL_KINDS)
-    marked = ((i, column, is_sentinel(column, codes)) for i, column in numeric)
-    return with_columns(
-        X, {i: np.where(at, np.nan, column) for i, column, at in marked if at.any()}
-    )
+    blanked = {}
+    for position, column in enumerate(all_columns(X)):
+        if column.dtype.kind in REAL_KINDS:
+            is_missing = is_sentinel(column, sentinels)
+            if is_missing.any():
+                blanked[position] = np.where(is_missing, np.nan, column)
+    return with_columns(X, blanked)
+
+
+def all_columns(X: Rows) -> Iterator[np.ndarray]:
+    """Each column of a frame or a dense array."""
+    return raw_columns(X, range(X.shape[1]))
 
 
 def transform(steps: Sequence[BaseEstimator], X: Rows, fitting: bool = False) -> Data:
-    """Run the steps on a copy, since one with ``copy=False`` writes to its input."""
-    rows = native(X.clone() if isinstance(X, nw.DataFrame) else X.copy()) if steps else native(X)
+    """Run the steps in order. With ``fitting``, first fit each one that is not frozen."""
+    if steps:  # one with ``copy=False`` writes to its input
+        X = X.clone() if isinstance(X, nw.DataFrame) else X.copy()
+    rows = native(X)
     for step in steps:
-        is_fitted = not fitting or isinstance(step, FrozenEstimator)
-        rows = step.transform(rows) if is_fitted else step.fit_transform(rows, None)
+        if fitting and not isinstance(step, FrozenEstimator):
+            rows = step.fit_transform(rows, None)
+        else:
+            rows = step.transform(rows)
     return rows
