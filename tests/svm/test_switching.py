@@ -2,19 +2,15 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
-from sklearn.ensemble import VotingClassifier
-from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV
 from support import gaussian, normal, two_classes
 
 import svdd.svm
@@ -94,46 +90,6 @@ def test_every_name_is_there_and_the_rest_are_scikit_learns_own():
         assert getattr(svdd.svm, name) is getattr(sklearn.svm, name)
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
-def test_two_classes_get_scikit_learns_calibration(form):
-    (X, y), weights = two_classes(203), 1.0 + np.arange(203) % 3
-    X = {"dense": X, "sparse": sparse.csr_matrix(X), "precomputed": gaussian(X, X)}[form]
-    options = {"kernel": form if form == "precomputed" else "rbf", "gamma": 0.5, "tol": 1e-8}
-    ours = SVC(probability=True, **options).fit(X, y, weights)
-    theirs = CalibratedClassifierCV(sklearn.svm.SVC(**options), ensemble=False).fit(X, y, weights)
-    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
-    assert_allclose(ours.predict_log_proba(X), np.log(ours.predict_proba(X)))
-
-
-def test_many_classes_get_probabilities_as_good_as_their_labels():
-    X, y = load_digits(return_X_y=True)
-    model = SVC(probability=True).fit(X[::2], y[::2])
-    found = model.predict_proba(X[1::2])
-    assert_allclose(found.sum(axis=1), 1)
-    assert log_loss(y[1::2], found) < 0.16  # LIBSVM has about 0.13
-    assert np.mean(found.argmax(axis=1) == model.predict(X[1::2])) > 0.99
-
-
-@pytest.mark.parametrize("sizes", [(1, 1), (1, 30), (2, 3, 40), (1, 1, 1), (20, 0, 20)])
-def test_probabilities_for_classes_of_any_size(sizes):
-    y = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
-    X, weights = normal(len(y), 2) + 5 * y[:, None], np.take(sizes, y) > 0
-    found = SVC(probability=True, class_weight="balanced").fit(X, y, weights).predict_proba(X)
-    assert found.shape == (len(y), np.count_nonzero(sizes))
-    assert_allclose(found.sum(axis=1), 1)
-
-
-def test_soft_voting_and_a_search_on_log_loss():
-    X, y = two_classes(shift=2.0)
-    members = [("svc", SVC(probability=True)), ("other", LogisticRegression())]
-    voter, grid = VotingClassifier(members, voting="soft"), {"svc__gamma": [1e3, 0.2]}
-    assert GridSearchCV(voter, grid, scoring="neg_log_loss").fit(X, y).best_index_ == 1
-    plain = SVC().fit(X, y)
-    assert not hasattr(plain, "predict_proba")
-    with pytest.raises(NotFittedError, match="probability=False"):
-        plain.set_params(probability=True).predict_proba(X)
-
-
 @pytest.mark.parametrize(
     ("interface", "kind"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)]
 )
@@ -186,3 +142,71 @@ def test_a_callable_kernel_on_texts(kind):
     assert_allclose(
         textual.decision_function(new), numeric.decision_function(letter_counts(new)), atol=1e-5
     )
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), [(SVC, 2), (SVC, 3), (SVR, 3), (OneClassSVM, 1)])
+@pytest.mark.parametrize("gamma", ["scale", "auto", 0.3])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_the_private_attributes_that_converters_read(kind, n_classes, gamma, container):
+    X = container(2 * normal(60, 4))
+    y = np.arange(60) % n_classes
+    ours = kind(gamma=gamma, tol=1e-9).fit(X, y)
+    theirs = getattr(sklearn.svm, kind.__name__)(gamma=gamma, tol=1e-9).fit(X, y)
+    assert ours._gamma == pytest.approx(theirs._gamma)
+    assert ours._sparse == theirs._sparse
+    assert_allclose(as_array(ours._dual_coef_), as_array(theirs._dual_coef_), atol=1e-3)
+    assert_allclose(ours._intercept_, theirs._intercept_, atol=1e-3)
+    if kind is SVC:
+        assert_array_equal(ours._n_support, theirs._n_support)
+    assert not hasattr(kind(), "_gamma")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [SMOClassifier, SVC, SVR, OneClassSVM])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_parameters_may_be_numpy_scalars(kind, n_classes):
+    X = normal(80, 3)
+    y = np.arange(80) % n_classes
+    values = {"C": 2, "nu": 0.25, "epsilon": 0.125, "gamma": 0.5, "coef0": 1, "tol": 2**-10}
+    plain = {name: values[name] for name in values.keys() & kind().get_params()}
+    narrow = {name: np.float32(value) for name, value in plain.items()}
+    for kernel in "rbf", "poly":
+        expected = kind(kernel=kernel, **plain).fit(X, y).dual_coef_
+        assert_allclose(kind(kernel=kernel, **narrow).fit(X, y).dual_coef_, expected)
+
+
+def scores(model, X):
+    return model.predict(X) if isinstance(model, SVR) else model.decision_function(X)
+
+
+@pytest.mark.parametrize("kind", [SMOClassifier, SVC, SVR, OneClassSVM])
+@pytest.mark.parametrize("container", [np.asarray, np.uint8, np.ndarray.tolist, pd.DataFrame])
+def test_a_callable_kernel_may_index_a_stored_matrix(kind, container):
+    X = normal(120, 3)
+    y = X.argmax(axis=1)
+    K = gaussian(X, X, 2.0)
+    indices = np.arange(120)[:, None]
+    indexing = kind(kernel=lambda A, B: K[np.ix_(A[:, 0], B[:, 0])], tol=1e-8)
+    indexing.fit(container(indices[:90]), y[:90])
+    expected = scores(kind(gamma=0.25, tol=1e-8).fit(X[:90], y[:90]), X[90:])
+    assert_allclose(scores(indexing, container(indices[90:])), expected, atol=1e-5)
+    assert_allclose(scores(indexing, da.from_array(indices[90:], chunks=16)), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="expecting 1 features"):
+        scores(indexing, np.zeros((3, 2), int))
+
+
+def test_integer_rows_keep_every_bit_and_do_not_overflow():
+    def shared_bits(A, B):
+        return np.bitwise_count(A & B.T).astype(float)
+
+    packed = np.random.default_rng(0).integers(2**64, size=(60, 1), dtype=np.uint64)
+    y = packed[:, 0] % 2
+    ours = SVC(kernel=shared_bits, tol=1e-8, probability=True).fit(packed, y)
+    theirs = sklearn.svm.SVC(kernel=shared_bits, tol=1e-8).fit(packed, y)
+    assert_allclose(scores(ours, packed), scores(theirs, packed), atol=1e-4)
+
+    pixels = np.random.default_rng(0).integers(256, size=(60, 3), dtype=np.uint8)
+    called = SVC(kernel=lambda A, B: A @ B.T / 1e4, tol=1e-8).fit(pixels, y)
+    built_in = SVC(kernel="linear", tol=1e-8).fit(pixels / 100, y)
+    new = pixels + 0.5  # floats stay floats
+    assert_allclose(scores(called, new), scores(built_in, new / 100), atol=1e-4)

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from svdd.classifier.interface import PairwiseClassifier
-from svdd.classifier.training import (
-    ClassifiedRows,
-    ClassifierParameters,
-)
+from svdd.classifier.training import ClassifiedRows, ClassifierParameters
 from svdd.inputs.labels import find_classes
 from svdd.inputs.validation import validate_weights
 from svdd.kernels import KernelFunction

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from svdd.base import KernelMachine
+from svdd.classifier.machine import SupportVectorMachine
 from svdd.classifier.model import PairwiseModel
 from svdd.classifier.training import (
     ClassifiedRows,
@@ -20,7 +20,9 @@ from svdd.qp import Settings, Status
 from svdd.runtime.arrays import Column, Data, Matrix, Results, dense, like_rows
 
 
-class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
+class PairwiseClassifier(ClassifierMixin, SupportVectorMachine[PairwiseModel]):
+    """A one-vs-one classifier. A subclass holds the parameters, and reads them in `_problem`."""
+
     decision_function_shape: str
     break_ties: bool
 
@@ -44,8 +46,9 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
         check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
         with self._fitting() as settings:
-            data, parameters = self._problem(self._read_training_rows(X), y, sample_weight)
-            self._check_training_matrix(data.X)
+            rows = self._read_training_rows(X)
+            data, parameters = self._problem(rows, y, sample_weight)
+            self._check_training_matrix(rows)
             self._learn(data, parameters, settings)
         return self
 
@@ -63,9 +66,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
             With two classes, positive for ``classes_[1]``. Lazy for Dask input.
         """
         model = self.model_
-        by_class = model.n_classes > 2 and self.decision_function_shape == "ovr"
-        method = model.class_scores if by_class else model.decisions
-        return self._map_rows(method, X, len(model.offsets))
+        n_pairs = len(model.offsets)
+        if model.n_classes > 2 and self.decision_function_shape == "ovr":
+            return self._map_rows(model.class_scores, X, width=n_pairs)
+        return self._map_rows(model.decisions, X, width=n_pairs)
 
     def predict(self, X: Data) -> Results:
         """Return the class that wins the most pairs, for each row.
@@ -81,8 +85,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
             Labels from ``classes_``.
         """
         model = self.model_
+        labels = partial(_labels, model, self.classes_, self.break_ties)
+        # Only breaking ties needs every pair's decision in memory.
         width = len(model.offsets) if self.break_ties else 1
-        return self._map_rows(partial(_labels, model, self.classes_, self.break_ties), X, width)
+        return self._map_rows(labels, X, width)
 
     def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:
         """Return the share of the rows that `predict` gets right.
@@ -101,10 +107,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
         float
             The accuracy.
         """
+        # Any of these may be a Dask collection, which asarray computes.
+        predicted = np.asarray(self.predict(X))
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(
-            accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=weights)
-        )
+        return float(accuracy_score(np.asarray(y), predicted, sample_weight=weights))
 
     def _problem(
         self, X: Matrix, y: Column, sample_weight: Column
@@ -120,21 +126,32 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine[PairwiseModel]):
     def _learn(
         self, data: ClassifiedRows, parameters: ClassifierParameters, settings: Settings
     ) -> ClassifierFit:
+        """Train, and publish the fit as attributes."""
         fit = train_classifier(data, parameters, settings)
-        model, kernel = fit.model, fit.model.basis.kernel
-        self.classes_, self.class_weight_ = data.classes.names, fit.class_weights
-        self._kernel_fields, self.gamma_ = kernel.fields, kernel.gamma
-        self.support_, self.support_vectors_ = fit.support, like_rows(model.basis.vectors, data.X)
-        self.n_support_, self.dual_coef_ = model.n_support, model.coefficients
-        self._offsets, self.intercept_ = model.offsets, model.intercepts()
-        self.shape_fit_, self.n_iter_, self.solver_ = data.X.shape, fit.n_iter, fit.worst.backend
+        model = fit.model
+        self.classes_ = data.classes.names
+        self.class_weight_ = fit.class_weights
+        self.shape_fit_ = data.X.shape
+        self.gamma_ = model.basis.kernel.gamma
+        self._kernel_fields = model.basis.kernel.fields
+
+        self.support_ = fit.support
+        self.support_vectors_ = like_rows(model.basis.vectors, data.X)
+        self.n_support_ = model.n_support
+        self.dual_coef_ = model.coefficients
+        self.intercept_ = model.intercepts()
+        self._offsets = model.offsets
+
+        self.n_iter_ = fit.n_iter
+        self.solver_ = fit.worst.backend
         self.fit_status_ = int(fit.worst.status is not Status.CONVERGED)
         self._warn_unless_converged(fit.worst, "lower C")
         return fit
 
     def _build_model(self) -> PairwiseModel:
-        n_support, coefficients = np.asarray(self.n_support_, np.intp), dense(self.dual_coef_)
-        return PairwiseModel(self._basis(), n_support, coefficients, self._offsets).merged()
+        n_support = np.asarray(self.n_support_, np.intp)
+        model = PairwiseModel(self._basis(), n_support, dense(self.dual_coef_), self._offsets)
+        return model.merged()
 
 
 def _labels(model: PairwiseModel, classes: np.ndarray, break_ties: bool, X: Matrix) -> np.ndarray:

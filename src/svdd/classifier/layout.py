@@ -17,20 +17,32 @@ from svdd.runtime.arrays import Floats, Indices, Sparse
 
 def pairs(n_classes: int) -> tuple[Indices, Indices]:
     """The first and the second class of each pair."""
-    first, second = np.nonzero(np.arange(n_classes)[:, None] < np.arange(n_classes))
+    classes = np.arange(n_classes)
+    first, second = np.nonzero(classes[:, None] < classes)
     return first, second
 
 
 @cache
 def members(n_classes: int) -> tuple[Sparse, Sparse]:
     """The same as two matrices, with a row for each pair and a 1 in the column of the class."""
-    identity, (first, second) = sparse.eye_array(n_classes, format="csr"), pairs(n_classes)
+    identity = sparse.eye_array(n_classes, format="csr")
+    first, second = pairs(n_classes)
     return identity[first], identity[second]
 
 
 @register_jitable
 def pair_number(first: int, second: int, n_classes: int) -> int:
-    return first * (2 * n_classes - first - 3) // 2 + second - 1
+    """The position in `pairs` of the classes ``first < second``."""
+    n_earlier_pairs = first * (2 * n_classes - first - 1) // 2  # those of the classes before first
+    return n_earlier_pairs + (second - first - 1)
+
+
+def pair_numbers(n_classes: int) -> Indices:
+    """`pair_number` as a symmetric table. Its diagonal means nothing."""
+    first, second = pairs(n_classes)
+    numbers = np.zeros((n_classes, n_classes), np.intp)
+    numbers[first, second] = np.arange(len(first))
+    return numbers + numbers.T
 
 
 @register_jitable
@@ -42,11 +54,9 @@ def row_against[Class: (int, Indices)](own: Class, other: Class) -> Class:
 def by_pair(coefficients: Floats, n_support: Indices) -> Sparse:
     """The coefficients as a matrix with a row for each pair, and a column for each vector."""
     n_classes = len(n_support)
-    numbers = np.zeros((n_classes - 1, n_classes), np.intp)
-    first, second = pairs(n_classes)
-    for own, other in (first, second), (second, first):
-        numbers[row_against(own, other), own] = np.arange(len(first))
-    rows, columns = np.nonzero(coefficients)
-    places = numbers[rows, np.repeat(np.arange(n_classes), n_support)[columns]], columns
-    shape = len(first), coefficients.shape[1]
-    return sparse.csr_array((coefficients[rows, columns], places), shape=shape)
+    rows, vectors = np.nonzero(coefficients)
+    own = np.repeat(np.arange(n_classes), n_support)[vectors]
+    other = rows + (rows >= own)  # the inverse of `row_against`
+    pair = pair_numbers(n_classes)[own, other]
+    shape = n_classes * (n_classes - 1) // 2, coefficients.shape[1]
+    return sparse.csr_array((coefficients[rows, vectors], (pair, vectors)), shape=shape)

@@ -1,5 +1,6 @@
 """Everything that the pairs' machines can say about new rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,7 +14,11 @@ from svdd.kernels.origins import subtract_row
 from svdd.runtime.arrays import Floats, Indices, Matrix, Sparse, dense, read_only
 from svdd.runtime.threads import LONGEST_PIECE_SECONDS, spread
 
-STRIPE_VALUES, MIN_STRIPE_ROWS = 2**18, 128  # kernel values that are computed in one go
+# Rows are scored in stripes, whose kernel values are used while they are still in the cache.
+STRIPE_VALUES = 2**18  # 2 MB
+MIN_STRIPE_ROWS = 128  # so that each pass over the support vectors serves many rows
+
+type KernelValues = Callable[[Indices], Floats]  # of the chosen rows, against a basis
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,15 @@ class PairwiseModel:
     offsets: Floats
 
     def __post_init__(self) -> None:
-        k, n_vectors = self.n_classes, len(self.basis)
-        shapes = self.coefficients.shape, self.offsets.shape, self.n_support.sum()
-        if (
-            shapes != ((k - 1, n_vectors), (k * (k - 1) // 2,), n_vectors)
-            or self.n_support.min() < 0
-        ):
+        """The compiled loops trust the shapes, and a user may have changed the attributes."""
+        n_vectors = len(self.basis)
+        is_consistent = (
+            self.coefficients.shape == (self.n_classes - 1, n_vectors)
+            and self.offsets.shape == (math.comb(self.n_classes, 2),)
+            and self.n_support.sum() == n_vectors
+            and self.n_support.min() >= 0
+        )
+        if not is_consistent:
             raise ValueError(
                 f"The model is damaged: its {n_vectors} support vectors do not match its "
                 "coefficients, its offsets or n_support_."
@@ -43,11 +51,13 @@ class PairwiseModel:
 
     def merged(self) -> PairwiseModel:
         """The same machines, with one term for all the copies of a vector in a class."""
-        if (found := self.basis.repeats(np.arange(self.n_classes).repeat(self.n_support))) is None:
+        class_of_vector = np.repeat(np.arange(self.n_classes), self.n_support)
+        distinct = self.basis.repeats(class_of_vector)
+        if distinct is None:
             return self
-        n_support = np.bincount(found.labels, minlength=self.n_classes)
-        coefficients = np.array([found.add_up(row) for row in self.coefficients])
-        return PairwiseModel(self.basis.take(found.index), n_support, coefficients, self.offsets)
+        n_support = np.bincount(distinct.labels, minlength=self.n_classes)
+        coefficients = np.array([distinct.add_up(row) for row in self.coefficients])
+        return PairwiseModel(self.basis.take(distinct.index), n_support, coefficients, self.offsets)
 
     def by_pair(self) -> Sparse:
         """Each pair's coefficients over all the support vectors."""
@@ -58,22 +68,29 @@ class PairwiseModel:
         return self.by_pair() @ self._centred(self.basis.vectors)
 
     def intercepts(self) -> Floats:
-        """The constants of the textbook decision functions, which have no origin."""
+        """The constants of the textbook decision functions, which have no origin.
+
+        A linear kernel's decision ``normal . (x - origin) - offset`` has the constant
+        ``-offset - normal . origin``.
+        """
         origin = self.basis.kernel.origin
         if origin is None:
             return -self.offsets
-        with_origin = Expansion(Basis(Kernel("linear"), origin.reshape(1, -1)), np.ones(1))
-        along_origin = with_origin.sums(self._centred(self.basis.vectors))
-        return -self.offsets - self.by_pair() @ along_origin
+        times_origin = Expansion(Basis(Kernel("linear"), origin.reshape(1, -1)), np.ones(1))
+        vectors_times_origin = times_origin.sums(self._centred(self.basis.vectors))
+        return -self.offsets - self.by_pair() @ vectors_times_origin
 
     def decisions(self, X: Matrix) -> Floats:
         """One column for each pair, or a vector if there is only one."""
         if self.n_classes == 2:
-            return _finite(self._only_sum.sums(X) - self.offsets[0])
-        basis, X = self._operands(X)
-        (table, rows), out = basis.read(X), np.empty((X.shape[0], len(self.offsets)))
-        self._consume(voting.decide, partial(basis.block, table), rows, out)
-        return _finite(out)
+            decisions = self._only_sum.sums(X) - self.offsets[0]
+        else:
+            basis, X = self._basis_and_rows(X)
+            table, rows = basis.read(X)
+            decisions = np.empty((len(rows), len(self.offsets)))
+            self._in_stripes(voting.decide, partial(basis.block, table), rows, decisions)
+        _check_finite(decisions)
+        return decisions
 
     def class_scores(self, X: Matrix) -> Floats:
         """Each class's votes, with ties broken by its decisions."""
@@ -84,83 +101,89 @@ class PairwiseModel:
     def winners(self, X: Matrix, break_ties: bool = False) -> Indices:
         """The position of each row's class."""
         if self.n_classes == 2:
-            sums = self._only_sum.sums_beside(X, self.offsets[0])
-            return (_finite(sums - self.offsets[0]) >= 0).astype(np.intp)
+            offset = self.offsets[0]
+            decisions = self._only_sum.sums_beside(X, offset) - offset  # only the signs are exact
+            _check_finite(decisions)
+            return (decisions >= 0).astype(np.intp)
         if break_ties:
             return self.class_scores(X).argmax(axis=1)
+        basis, X = self._basis_and_rows(X)
 
-        def roughly(table: object, rows: Indices) -> tuple[Indices, Floats]:
-            winners, closest = self._elect(partial(basis.float32_block, table), rows)
-            return winners, closest / self._heaviest_pair
+        def in_float32(table: object, rows: Indices) -> tuple[Indices, Floats]:
+            """The winners, and how far the kernel values could be off without changing them."""
+            winners, margins = self._elect(partial(basis.float32_block, table), rows)
+            return winners, margins / self._largest_mass
 
         def exactly(table: object, rows: Indices) -> Indices:
-            winners, closest = self._elect(partial(basis.block, table), rows)
-            _finite(closest)
+            winners, margins = self._elect(partial(basis.block, table), rows)
+            _check_finite(margins)
             return winners
 
-        basis, X = self._operands(X)
-        return basis.settle(X, roughly, exactly)
+        return basis.settle(X, in_float32, exactly)
 
-    def _elect(self, block: Callable[[Indices], Floats], rows: Indices) -> tuple[Indices, Floats]:
-        results = np.empty(len(rows), np.intp), np.empty(len(rows))
-        self._consume(voting.elect, block, rows, *results)
-        return results
+    def _elect(self, values: KernelValues, rows: Indices) -> tuple[Indices, Floats]:
+        winners = np.empty(len(rows), np.intp)
+        margins = np.empty(len(rows))
+        self._in_stripes(voting.elect, values, rows, winners, margins)
+        return winners, margins
 
-    def _consume(
-        self,
-        loop: Callable[..., None],
-        block: Callable[[Indices], Floats],
-        rows: Indices,
-        *outs: np.ndarray,
+    def _in_stripes(
+        self, loop: Callable[..., None], values: KernelValues, rows: Indices, *outputs: np.ndarray
     ) -> None:
-        """Each thread runs ``loop`` on its stripes of kernel values, while they are cached."""
-        basis = self._collapsed or self.basis
-        size = max(MIN_STRIPE_ROWS, STRIPE_VALUES // max(len(basis), 1))
-        n_stripes = -(-len(rows) // size)
+        """Fill ``outputs`` by a loop of `voting`, with the stripes shared among the threads."""
+        basis = self._normals_as_basis or self.basis
+        stripe_rows = max(MIN_STRIPE_ROWS, STRIPE_VALUES // max(len(basis), 1))
+        n_stripes = math.ceil(len(rows) / stripe_rows)
 
         def work(first: int, stop: int) -> None:
             for stripe in range(first, stop):
-                some = slice(*(len(rows) * edge // n_stripes for edge in (stripe, stripe + 1)))
-                loop(block(rows[some]), self._machines, *(out[some] for out in outs))
+                some = slice(len(rows) * stripe // n_stripes, len(rows) * (stripe + 1) // n_stripes)
+                loop(values(rows[some]), self._machines, *(output[some] for output in outputs))
 
-        # A user's kernel is called from this thread alone. One stripe shares out its own block.
-        is_shared = n_stripes > 1 and not callable(basis.kernel.function)
-        spread(work, n_stripes, is_shared * n_stripes * LONGEST_PIECE_SECONDS)
-
-    @cached_property
-    def _heaviest_pair(self) -> float:
-        """The largest sum of the sizes of one pair's coefficients."""
-        return float(abs(self.by_pair()).sum(axis=1).max()) or 1.0
+        # A single stripe shares out its own kernel values. A user's kernel stays in this thread.
+        if n_stripes == 1 or callable(basis.kernel.function):
+            work(0, n_stripes)
+        else:
+            spread(work, n_stripes, n_stripes * LONGEST_PIECE_SECONDS)
 
     def _centred(self, X: Matrix) -> Matrix:
         origin = self.basis.kernel.origin
         return X if origin is None else subtract_row(X, origin)
 
+    def _basis_and_rows(self, X: Matrix) -> tuple[Basis, Matrix]:
+        """The basis whose values `_machines` read, and the rows as it takes them."""
+        if self._normals_as_basis is None:
+            return self.basis, X
+        return self._normals_as_basis, self._centred(X)
+
+    @cached_property
+    def _largest_mass(self) -> float:
+        """The most by which a decision moves, if each kernel value moves by 1."""
+        return float(abs(self.by_pair()).sum(axis=1).max()) or 1.0
+
     @cached_property
     def _only_sum(self) -> Expansion:
+        """The kernel sum of the one machine between two classes."""
         return Expansion(self.basis, self.coefficients[0])
 
     @cached_property
-    def _collapsed(self) -> Basis | None:
+    def _normals_as_basis(self) -> Basis | None:
         """A linear kernel's normals, if they are smaller than the support vectors."""
         vectors = self.basis.vectors
-        is_smaller = len(self.offsets) * vectors.shape[-1] < vectors.size
-        if self.basis.kernel.function == "linear" and is_smaller:
+        are_smaller = len(self.offsets) * vectors.shape[-1] < vectors.size
+        if self.basis.kernel.function == "linear" and are_smaller:
             return Basis(Kernel("linear"), dense(self.normals()))
         return None
 
     @cached_property
     def _machines(self) -> voting.Machines:
-        coefficients = self.coefficients if self._collapsed is None else self.coefficients[:0]
-        starts = np.append(0, np.cumsum(self.n_support))
+        coefficients = self.coefficients
+        if self._normals_as_basis is not None:  # a row's product with a normal is already the sum
+            coefficients = coefficients[:0]
+        starts = np.cumulative_sum(self.n_support, include_initial=True)
         return voting.Machines(read_only(coefficients), starts, read_only(self.offsets))
 
-    def _operands(self, X: Matrix) -> tuple[Basis, Matrix]:
-        """The basis whose values the machines read, and the rows as it takes them."""
-        return (self.basis, X) if self._collapsed is None else (self._collapsed, self._centred(X))
 
-
-def _finite(decisions: Floats) -> Floats:
+def _check_finite(decisions: Floats) -> None:
     if not np.isfinite(decisions).all():
         raise ValueError("The kernel overflows on these rows: they are far too large.")
-    return decisions

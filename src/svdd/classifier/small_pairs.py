@@ -5,6 +5,7 @@ them once, and solves every pair of classes that they hold. The values within a 
 its tasks.
 """
 
+import math
 from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -23,9 +24,17 @@ from svdd.runtime.progress import Report
 from svdd.runtime.threads import LONGEST_PIECE_SECONDS, spread
 
 LARGEST_CLASS = 1500  # rows; the general solver needs fewer kernel values for larger ones
-GROUP_ROWS = 384
-# A pair that needs more steps is ill conditioned, and is left to the general solver.
-MIN_STEPS, STEPS_PER_ROW = 5000, 20
+GROUP_ROWS = 384  # the kernel values between two such groups take about 1 MB, and stay in the cache
+# A pair that needs more steps than these allow is ill conditioned, and goes to the general solver.
+MIN_STEPS = 5000
+STEPS_PER_ROW = 20
+
+
+class Group(NamedTuple):
+    """A range of classes."""
+
+    first: int
+    stop: int
 
 
 class SolvedPairs(NamedTuple):
@@ -38,15 +47,19 @@ class SolvedPairs(NamedTuple):
 
     @classmethod
     def unsolved(cls, n_classes: int, n_rows: int) -> SolvedPairs:
-        n_pairs = n_classes * (n_classes - 1) // 2
-        coefficients, n_iter = np.zeros((n_classes - 1, n_rows)), np.zeros(n_pairs, np.intp)
-        return cls(coefficients, np.zeros(n_pairs), n_iter, np.full(n_pairs, np.nan))
+        n_pairs = math.comb(n_classes, 2)
+        return cls(
+            coefficients=np.zeros((n_classes - 1, n_rows)),
+            offsets=np.zeros(n_pairs),
+            n_iter=np.zeros(n_pairs, np.intp),
+            gaps=np.full(n_pairs, np.nan),
+        )
 
 
 class Problems(NamedTuple):
     """What the pairs' problems are made of, besides kernel values."""
 
-    starts: Indices
+    starts: Indices  # where each class's rows begin, and where the last ends
     bounds: Floats
     diagonal: Floats
     lengths: Floats
@@ -59,94 +72,132 @@ def solve_small_pairs(
     starts: Indices,
     bounds: Floats,
     settings: Settings,
-    out: SolvedPairs,
+    solved: SolvedPairs,
     report: Report,
 ) -> None:
-    """Fill ``out`` for the pairs of small classes that plain SMO solves."""
+    """Fill in ``solved`` for the pairs of small classes that plain SMO solves."""
     groups = _groups(starts)
+    if not groups:
+        return
+    rows = {group: np.arange(starts[group.first], starts[group.stop]) for group in groups}
     tasks = list(combinations_with_replacement(groups, 2))
     max_iter = np.inf if settings.max_iter is None else float(settings.max_iter)
     problems = Problems(starts, bounds, gram.diagonal, gram.lengths, float(settings.tol), max_iter)
-    counts: list[int] = []
+    n_pairs = len(solved.gaps)
+    solved_by_task: list[int] = []  # unlike adding to a total, appending is safe among threads
 
-    def rows(group: tuple[int, int]) -> Indices:
-        return np.arange(starts[group[0]], starts[group[1]])
+    largest_block_bytes = 8 * max(map(len, rows.values())) ** 2
+    n_blocks_that_fit = settings.cache_size * 2**20 / largest_block_bytes
+    n_cached = max(2, int(min(len(groups), n_blocks_that_fit)))  # a task needs two
 
-    largest = max((len(rows(group)) for group in groups), default=1)
+    @lru_cache(n_cached)
+    def within(group: Group) -> Floats:
+        return gram.block(rows[group], rows[group])
 
-    @lru_cache(max(2, int(min(len(groups), settings.cache_size * 2**20 / (8 * largest**2)))))
-    def within(group: tuple[int, int]) -> Floats:
-        return gram.block(rows(group), rows(group))
-
-    def prepare(begin: int, end: int) -> None:
-        for group in groups[begin:end]:
+    def fill_cache(first: int, stop: int) -> None:
+        for group in groups[first:stop]:
             within(group)
 
-    def work(begin: int, end: int) -> None:
-        for one, other in tasks[begin:end]:
-            cross = within(one) if one == other else gram.block(rows(one), rows(other))
-            blocks = within(one), cross, within(other)
-            counts.append(_solve_groups(blocks, one, other, problems, out))
-            n_solved = sum(counts)
-            report(n_solved / len(out.gaps), f"{n_solved} of {len(out.gaps)} pairs of classes")
+    def work(first: int, stop: int) -> None:
+        for one, other in tasks[first:stop]:
+            between = within(one) if one == other else gram.block(rows[one], rows[other])
+            blocks = within(one), between, within(other)
+            solved_by_task.append(_solve_groups(blocks, one, other, problems, solved))
+            n_solved = sum(solved_by_task)
+            report(n_solved / n_pairs, f"{n_solved} of {n_pairs} pairs of classes")
 
-    # A user's kernel is called from this thread alone.
-    seconds = 0.0 if callable(gram.kernel.function) else LONGEST_PIECE_SECONDS
-    if len(groups) > 1 and within.cache_info().maxsize == len(groups):
-        spread(prepare, len(groups), seconds)
-    spread(work, len(tasks), seconds * len(tasks) if len(tasks) > 1 else 0.0)
+    # A single task shares out its own kernel values. A user's kernel stays in this thread.
+    if len(tasks) == 1 or callable(gram.kernel.function):
+        work(0, len(tasks))
+        return
+    if n_cached == len(groups):  # or else two threads would compute the same block at once
+        spread(fill_cache, len(groups), LONGEST_PIECE_SECONDS)
+    spread(work, len(tasks), len(tasks) * LONGEST_PIECE_SECONDS)
 
 
-def _groups(starts: Indices) -> list[tuple[int, int]]:
+def _groups(starts: Indices) -> list[Group]:
     """Ranges of the small classes: each is a single class, or has at most GROUP_ROWS rows."""
-    groups: list[tuple[int, int]] = []
-    for c in np.flatnonzero(np.diff(starts) <= LARGEST_CLASS).tolist():
-        joins = groups and starts[c + 1] - starts[groups[-1][0]] <= GROUP_ROWS
-        groups.append((groups.pop()[0] if joins else c, c + 1))
+    groups: list[Group] = []
+    for small in np.flatnonzero(np.diff(starts) <= LARGEST_CLASS).tolist():
+        if groups and starts[small + 1] - starts[groups[-1].first] <= GROUP_ROWS:
+            groups[-1] = Group(groups[-1].first, small + 1)
+        else:
+            groups.append(Group(small, small + 1))
     return groups
 
 
 @compiled
 def _solve_groups(
     blocks: tuple[Floats, Floats, Floats],
-    one: tuple[int, int],
-    other: tuple[int, int],
+    one: Group,
+    other: Group,
     problems: Problems,
-    out: SolvedPairs,
+    solved: SolvedPairs,
 ) -> int:
-    """Solve each class of ``one`` against each later class of ``other``; count the successes."""
-    starts, tol, n_solved = problems.starts, problems.tol, 0
-    for i in range(one[0], one[1]):
-        for j in range(i + 1 if one[0] == other[0] else other[0], other[1]):
-            n_first, n_second = starts[i + 1] - starts[i], starts[j + 1] - starts[j]
-            n = n_first + n_second
-            width = n + -n % WIDTH
-            K, state, lines = (
-                np.empty((n, width)),
-                np.empty((6, width)),
-                np.empty(width + 1, np.intp),
-            )
-            diagonal, lower, upper, b, g, lengths = (
-                state[0], state[1], state[2], state[3], state[4], state[5]
-            )  # fmt: skip
+    """Solve each class of ``one`` against each later class of ``other``; count the successes.
+
+    Each problem is that of `pairs`, with the signs +1 for class i and -1 for class j. It starts
+    from the coefficients b = 0, where the gradient g is minus the signs.
+    """
+    starts = problems.starts
+    n_classes = len(starts) - 1
+    n_solved = 0
+    for i in range(one.first, one.stop):
+        for j in range(max(i + 1, other.first), other.stop):
+            n_first = starts[i + 1] - starts[i]
+            n_second = starts[j + 1] - starts[j]
+            n_rows = n_first + n_second
+            width = n_rows + -n_rows % WIDTH  # rounded up, with rows whose bounds are both zero
+
+            vectors = np.empty((6, width))  # one allocation is faster than six
+            diagonal = vectors[0]
+            lengths = vectors[1]
+            lower = vectors[2]
+            upper = vectors[3]
+            b = vectors[4]
+            g = vectors[5]
+            lines = np.empty(width + 1, np.intp)
             for k in range(width):
-                row = starts[i] + k if k < n_first else starts[j] + (k - n_first if k < n else 0)
-                diagonal[k], lengths[k] = problems.diagonal[row], problems.lengths[row]
-                upper[k] = problems.bounds[row] if k < n_first else 0.0
-                lower[k] = -problems.bounds[row] if n_first <= k < n else 0.0
-                b[k], g[k], lines[k] = 0.0, -1.0 if k < n_first else 1.0, -1
+                row = starts[j]
+                lower[k] = 0.0
+                upper[k] = 0.0
+                g[k] = 1.0
+                if k < n_first:
+                    row = starts[i] + k
+                    upper[k] = problems.bounds[row]
+                    g[k] = -1.0
+                elif k < n_rows:
+                    row = starts[j] + k - n_first
+                    lower[k] = -problems.bounds[row]
+                diagonal[k] = problems.diagonal[row]
+                lengths[k] = problems.lengths[row]
+                b[k] = 0.0
+                lines[k] = -1  # no row of the matrix is in K yet
             lines[width] = 0
-            ranges = starts[i] - starts[one[0]], n_first, starts[j] - starts[other[0]], n_second
+
+            K = np.empty((n_rows, width))
+            start_in_one = starts[i] - starts[one.first]
+            start_in_other = starts[j] - starts[other.first]
+            ranges = start_in_one, n_first, start_in_other, n_second
             matrix = BlockMatrix(blocks[0], blocks[1], blocks[2], ranges, lines)
-            budget = MIN_STEPS + STEPS_PER_ROW * n
-            budget = budget if budget < problems.max_iter else int(problems.max_iter)
-            n_steps, _ = pair_steps(K, matrix, diagonal, lower, upper, b, g, tol / 2, budget)
-            gap, offset, is_trusted = settle(b, g, lower, upper, lengths, tol)
-            if is_trusted and gap <= tol:
-                pair, n_solved = pair_number(i, j, len(starts) - 1), n_solved + 1
-                out.offsets[pair], out.n_iter[pair], out.gaps[pair] = offset, n_steps, gap
-                for k in range(n_first):
-                    out.coefficients[row_against(i, j), starts[i] + k] = b[k]
-                for k in range(n_second):
-                    out.coefficients[row_against(j, i), starts[j] + k] = b[n_first + k]
+            max_steps = MIN_STEPS + STEPS_PER_ROW * n_rows
+            if max_steps > problems.max_iter:
+                max_steps = int(problems.max_iter)
+
+            # Aiming at half the tolerance leaves room for rounding.
+            target_gap = problems.tol / 2
+            n_steps, _ = pair_steps(K, matrix, diagonal, lower, upper, b, g, target_gap, max_steps)
+            gap, offset, is_trusted = settle(b, g, lower, upper, lengths, problems.tol)
+            if not (is_trusted and gap <= problems.tol):
+                continue
+
+            pair = pair_number(i, j, n_classes)
+            solved.offsets[pair] = offset
+            solved.n_iter[pair] = n_steps
+            solved.gaps[pair] = gap
+            for k in range(n_first):
+                solved.coefficients[row_against(i, j), starts[i] + k] = b[k]
+            for k in range(n_second):
+                solved.coefficients[row_against(j, i), starts[j] + k] = b[n_first + k]
+            n_solved += 1
     return n_solved

@@ -20,6 +20,8 @@ HARD_MARGIN = 1e100  # any larger C gives the same machine, and would overflow
 
 
 class ClassifiedRows(NamedTuple):
+    """The training rows, each with its class and its weight."""
+
     X: Matrix
     classes: Classes
     weights: Floats
@@ -43,43 +45,54 @@ class ClassifierFit(NamedTuple):
     """A model, and the record of how it was found."""
 
     model: PairwiseModel
-    support: Indices
+    support: Indices  # the support vectors' positions among the training rows
     class_weights: Floats
     n_iter: Indices
-    worst: Outcome
+    worst: Outcome  # of the pair with the largest KKT gap
 
 
 def train_classifier(
     data: ClassifiedRows, parameters: ClassifierParameters, settings: Settings
 ) -> ClassifierFit:
     """Merge the rows, solve every pair, and gather the support vectors that the pairs share."""
-    X, n_classes = data.X, len(data.classes.names)
+    X = data.X
+    n_classes = len(data.classes.names)
     merged = merge_rows(X, data.classes.codes, data.weights)
-    totals = np.bincount(merged.labels, merged.weights).astype(np.float64)
-    class_weights = _class_weights(parameters.class_weight, data.classes, totals)
+    class_totals = np.bincount(merged.labels, merged.weights).astype(np.float64)
+    class_weights = _class_weights(parameters.class_weight, data.classes, class_totals)
+    C = min(float(parameters.C), HARD_MARGIN)
+    bounds = C * class_weights[merged.labels] * merged.weights
+
     kernel = parameters.kernel.fitted(X, merged.index, merged.weights)
-    bounds = min(parameters.C, HARD_MARGIN) * class_weights[merged.labels] * merged.weights
     starts = np.searchsorted(merged.labels, np.arange(n_classes + 1))
     solved, worst = solve_pairs(Gram.of(kernel, X, merged.index), starts, bounds, settings)
 
     support, distinct, coefficients = merged.share_out(solved.coefficients, bounds)
-    order = np.argsort(merged.labels[distinct], kind="stable")
-    support, coefficients = support[order], coefficients.take(order, axis=1)
-    n_support = np.bincount(merged.labels[distinct], minlength=n_classes)
-    model = PairwiseModel(Basis.among(kernel, X, support), n_support, coefficients, solved.offsets)
+    support_classes = merged.labels[distinct]
+    by_class = np.argsort(support_classes, kind="stable")
+    support = support[by_class]
+    model = PairwiseModel(
+        basis=Basis.among(kernel, X, support),
+        n_support=np.bincount(support_classes, minlength=n_classes),
+        coefficients=coefficients.take(by_class, axis=1),
+        offsets=solved.offsets,
+    )
     return ClassifierFit(model, support, class_weights, solved.n_iter, worst)
 
 
 def _class_weights(
-    rule: Mapping[object, float] | str | None, classes: Classes, totals: Floats
+    class_weight: Mapping[object, float] | str | None, classes: Classes, class_totals: Floats
 ) -> Floats:
-    if isinstance(rule, str):
-        return totals.mean() / totals
-    given, names = rule or {}, classes.names.tolist()
+    """Each class's multiplier of C."""
+    if isinstance(class_weight, str):  # "balanced"
+        return class_totals.mean() / class_totals
+    given = class_weight or {}
+    names = classes.names.tolist()
     # A fold may lack a class, so a spare key is a mistake only if some class has none.
-    unknown = given.keys() - {*names, *classes.weightless}
-    if unknown and set(names) - given.keys():
-        raise ValueError(f"class_weight names {list(unknown)}, but the classes are {names}.")
+    spare_keys = given.keys() - {*names, *classes.weightless}
+    classes_without_key = set(names) - given.keys()
+    if spare_keys and classes_without_key:
+        raise ValueError(f"class_weight names {list(spare_keys)}, but the classes are {names}.")
     for label, weight in given.items():
         check_number(f"class_weight[{label!r}]", weight)
     return np.array([given.get(label, 1.0) for label in names], np.float64)

@@ -1,4 +1,8 @@
-"""Compiled loops from kernel values to the pairs' decisions, and from those to a class."""
+"""Compiled loops from kernel values to the pairs' decisions, and from those to a class.
+
+The decision between classes i < j is ``sum_s coefficient[s] * k(x, vector[s]) - offset``, over the
+support vectors of both. Class i gets the pair's vote if that is positive, and class j otherwise.
+"""
 
 from typing import NamedTuple
 
@@ -8,10 +12,12 @@ from svdd.classifier.layout import pair_number, row_against
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.jit import compiled, reduction, subroutine
 
-TILE_ROWS = 4
+TILE_ROWS = 4  # so few rows stay in the processor's cache while every pair reads them
 
 
 class Machines(NamedTuple):
+    """The pairs' machines, in the order of `layout`."""
+
     coefficients: Floats  # with no rows if the values are already each pair's sum
     starts: Indices  # where each class's support vectors begin, and where the last ends
     offsets: Floats
@@ -19,9 +25,12 @@ class Machines(NamedTuple):
 
 @reduction
 def _class_sum(values: Floats, row: int, machines: Machines, own: int, other: int) -> float:
-    total, line = 0.0, np.uintp(row_against(own, other))
-    for s in range(np.uintp(machines.starts[own]), np.uintp(machines.starts[own + 1])):
-        total += machines.coefficients[line, s] * values[np.uintp(row), s]
+    """What the support vectors of class ``own`` add to its decision against ``other``."""
+    # Unsigned indices need no check for a minus sign, so the loop vectorises.
+    coefficient_row = np.uintp(row_against(own, other))
+    total = 0.0
+    for vector in range(np.uintp(machines.starts[own]), np.uintp(machines.starts[own + 1])):
+        total += machines.coefficients[coefficient_row, vector] * values[np.uintp(row), vector]
     return total
 
 
@@ -36,29 +45,35 @@ def _decision(values: Floats, row: int, machines: Machines, i: int, j: int) -> f
 
 
 @compiled
-def decide(values: Floats, machines: Machines, out: Floats) -> None:
-    """Every pair's decision, for a few rows at a time, which then stay in the processor's cache."""
+def decide(values: Floats, machines: Machines, decisions: Floats) -> None:
+    """Fill in every pair's decision for each row of kernel values."""
     n_classes = len(machines.starts) - 1
-    for first in range(0, len(out), TILE_ROWS):
+    n_rows = len(decisions)
+    for first_row in range(0, n_rows, TILE_ROWS):
         for i in range(n_classes):
             for j in range(i + 1, n_classes):
                 pair = pair_number(i, j, n_classes)
-                for row in range(first, min(first + TILE_ROWS, len(out))):
-                    out[row, pair] = _decision(values, row, machines, i, j)
+                for row in range(first_row, min(first_row + TILE_ROWS, n_rows)):
+                    decisions[row, pair] = _decision(values, row, machines, i, j)
 
 
 @compiled
 def tally(decisions: Floats, scores: Floats) -> None:
-    """Each class's votes, plus its summed decisions squeezed into (-1/3, 1/3) to break ties."""
+    """Fill in each class's votes, plus its summed decisions squeezed into (-1/3, 1/3).
+
+    That is scikit-learn's rule. The sums break ties, but can never outweigh a vote.
+    """
     n_classes = scores.shape[1]
     sums = np.empty(n_classes)
     for row in range(len(decisions)):
         for i in range(n_classes):
-            scores[row, i] = sums[i] = 0.0
+            scores[row, i] = 0.0
+            sums[i] = 0.0
         for i in range(n_classes):
             for j in range(i + 1, n_classes):
                 decision = decisions[row, pair_number(i, j, n_classes)]
-                scores[row, i if decision > 0 else j] += 1.0
+                winner = i if decision > 0 else j
+                scores[row, winner] += 1.0
                 sums[i] += decision
                 sums[j] -= decision
         for i in range(n_classes):
@@ -66,32 +81,42 @@ def tally(decisions: Floats, scores: Floats) -> None:
 
 
 @compiled
-def elect(values: Floats, machines: Machines, winners: Indices, closest: Floats) -> None:
-    """The first class with the most votes, and the decision nearest zero that this rests on.
+def elect(values: Floats, machines: Machines, winners: Indices, margins: Floats) -> None:
+    """Fill in the first class with the most votes, and the size of the closest decision used.
 
-    The class with the fewest losses so far plays on. Once it has met every other, none can beat
-    it, so a row usually takes about two decisions for each class, not one for each pair.
+    The *leader*, the first class with the fewest losses so far, meets the others in order. Once it
+    has met them all, none can beat it. So a row usually takes about two decisions for each class,
+    not one for each pair. The margin is NaN if a decision is not finite.
     """
     n_classes = len(machines.starts) - 1
-    losses, next_opponent = np.empty(n_classes, np.intp), np.empty(n_classes, np.intp)
+    losses = np.empty(n_classes, np.intp)
+    next_opponent = np.empty(n_classes, np.intp)
     for row in range(len(values)):
         for i in range(n_classes):
-            losses[i] = next_opponent[i] = 0
-        leader, closest[row] = 0, np.inf
+            losses[i] = 0
+            next_opponent[i] = 0
+        leader = 0
+        margin = np.inf
         while next_opponent[leader] < n_classes:
-            other = next_opponent[leader]
+            opponent = next_opponent[leader]
             next_opponent[leader] += 1
-            if other == leader or next_opponent[other] > leader:  # they have met
+            have_met = next_opponent[opponent] > leader  # while the opponent was leading
+            if opponent == leader or have_met:
                 continue
-            i, j = min(leader, other), max(leader, other)
+
+            i = min(leader, opponent)
+            j = max(leader, opponent)
             decision = _decision(values, row, machines, i, j)
-            closest[row] = min(closest[row], abs(decision)) if np.isfinite(decision) else np.nan
+            if not np.isfinite(decision):
+                margin = np.nan
+                break
+            margin = min(margin, abs(decision))
             loser = j if decision > 0 else i
             losses[loser] += 1
-            if not np.isfinite(decision):
-                break
             if loser == leader:
                 leader = 0
                 for i in range(n_classes):
-                    leader = i if losses[i] < losses[leader] else leader
+                    if losses[i] < losses[leader]:
+                        leader = i
         winners[row] = leader
+        margins[row] = margin

@@ -8,6 +8,7 @@ from svdd.svm import SVC
 
 @migrate.register(SVC)
 def migrate_svc(svc: object, state: dict[str, Any], version: int) -> dict[str, Any]:
-    if version < 4 and "support_" in state:
-        state = {**state, "sigmoids_": None}
+    is_fitted = "support_" in state
+    if version < 4 and is_fitted:  # probabilities came with format 4
+        return {**state, "sigmoids_": None}
     return state

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from svdd.base import KernelMachine
+from svdd.classifier.machine import SupportVectorMachine
 from svdd.qp import Status
 from svdd.runtime.arrays import Matrix, like_rows
-from svdd.svm.conventions import read_only_like
+from svdd.svm.conventions import ConverterAttributes, read_only_like
 from svdd.svm.plane import PlaneFit, PlaneModel
 
 
-class PlaneMachine(KernelMachine[PlaneModel]):
+class PlaneMachine(ConverterAttributes, SupportVectorMachine[PlaneModel]):
     """``sum_i dual_coef_[i] * k(support_vectors_[i], x) + intercept_``."""
 
-    solver, n_jobs = "auto", None
+    # scikit-learn's classes have no such parameters.
+    solver = "auto"
+    n_jobs = None
 
     @property
     def coef_(self) -> Matrix:
@@ -22,13 +24,18 @@ class PlaneMachine(KernelMachine[PlaneModel]):
         return read_only_like(self.model_.normal(), self.support_vectors_)
 
     def _publish(self, fit: PlaneFit, X: Matrix, easing_advice: str) -> None:
-        model, basis = fit.model, fit.model.basis
-        self._kernel_fields, self._level = basis.kernel.fields, model.level
+        """Write the fit's attributes, in scikit-learn's shapes and types."""
+        model = fit.model
+        self.shape_fit_ = X.shape
+        self._kernel_fields = model.basis.kernel.fields
+
         self.support_ = fit.support.astype(np.int32)
-        self.n_support_ = np.array([len(basis)], np.int32)
-        self.support_vectors_ = like_rows(basis.vectors, X)
+        self.support_vectors_ = like_rows(model.basis.vectors, X)
+        self.n_support_ = np.array([len(model.basis)], np.int32)
         self.dual_coef_ = like_rows(model.expansion.weights[None], X)
-        self.intercept_, self.shape_fit_ = np.array([model.intercept()]), X.shape
+        self.intercept_ = np.array([model.intercept()])
+        self._level = model.level
+
         self.n_iter_ = fit.outcome.n_iter
         self.fit_status_ = int(fit.outcome.status is not Status.CONVERGED)
         self._warn_unless_converged(fit.outcome, easing_advice)

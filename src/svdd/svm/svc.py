@@ -11,12 +11,17 @@ from sklearn.utils.metaestimators import available_if
 from svdd.classifier.interface import PairwiseClassifier
 from svdd.classifier.probabilities import Calibrated, fit_sigmoids
 from svdd.classifier.training import ClassifiedRows, ClassifierFit, ClassifierParameters
-from svdd.inputs.labels import find_classes
+from svdd.inputs.labels import Classes, find_classes
 from svdd.inputs.validation import check_flag
 from svdd.kernels import KernelFunction
 from svdd.qp import Settings
-from svdd.runtime.arrays import Column, Data, Matrix, Results, Seed, like_rows
-from svdd.svm.conventions import kernel_parameters, positive_weights, read_only_like
+from svdd.runtime.arrays import Column, Data, Floats, Indices, Matrix, Results, Seed, like_rows
+from svdd.svm.conventions import (
+    ConverterAttributes,
+    kernel_parameters,
+    positive_weights,
+    read_only_like,
+)
 
 
 def _has_probability(estimator: SVC) -> bool:
@@ -25,7 +30,7 @@ def _has_probability(estimator: SVC) -> bool:
     return True
 
 
-class SVC(PairwiseClassifier):
+class SVC(ConverterAttributes, PairwiseClassifier):
     """A kernel support vector classifier that stands in for ``sklearn.svm.SVC``.
 
     Parameters
@@ -65,7 +70,7 @@ class SVC(PairwiseClassifier):
     ----------
     support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_, class_weight_
         As in scikit-learn. After a sparse fit, the matrices among them are sparse.
-    fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
+    probA_, probB_, fit_status_, shape_fit_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     sigmoids_ : ndarray of shape (2, n_pairs), or None
         With ``probability=True``, the slopes and shifts that turn decision values into odds.
@@ -84,7 +89,9 @@ class SVC(PairwiseClassifier):
     array([1])
     """
 
-    solver, n_jobs = "auto", None
+    # scikit-learn's class has no such parameters.
+    solver = "auto"
+    n_jobs = None
 
     def __init__(
         self,
@@ -152,7 +159,8 @@ class SVC(PairwiseClassifier):
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._map_rows(self._calibrated.probabilities, X, self._calibrated.sigmoids.size)
+        calibrated = self._calibrated
+        return self._map_rows(calibrated.probabilities, X, width=calibrated.sigmoids.size)
 
     @available_if(_has_probability)
     def predict_log_proba(self, X: Data) -> Results:
@@ -168,16 +176,17 @@ class SVC(PairwiseClassifier):
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._map_rows(self._calibrated.log_probabilities, X, self._calibrated.sigmoids.size)
+        calibrated = self._calibrated
+        return self._map_rows(calibrated.log_probabilities, X, width=calibrated.sigmoids.size)
 
     @property
     def _calibrated(self) -> Calibrated:
-        model = self.model_
+        self._check_fitted()
         if self.sigmoids_ is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False."
             )
-        return Calibrated(model, self.sigmoids_)
+        return Calibrated(self.model_, self.sigmoids_)
 
     @property
     def coef_(self) -> Matrix:
@@ -185,9 +194,23 @@ class SVC(PairwiseClassifier):
         return read_only_like(self._normals(), self.support_vectors_)
 
     @property
-    def _gamma(self) -> float:
-        """Private in scikit-learn, but the only place where programs can read a "scale" gamma."""
-        return self.gamma_
+    def probA_(self) -> Floats:
+        """The sigmoids' slopes, for LIBSVM's decision values. Empty without ``probability``."""
+        if self.sigmoids_ is None:
+            return np.empty(0)
+        return self._libsvm_sign * self.sigmoids_[0]
+
+    @property
+    def probB_(self) -> Floats:
+        """The sigmoids' shifts. Empty without ``probability``."""
+        if self.sigmoids_ is None:
+            return np.empty(0)
+        return self.sigmoids_[1]
+
+    @property
+    def _n_support(self) -> Indices:
+        """One more of the `ConverterAttributes`."""
+        return self.n_support_
 
     def _problem(
         self, X: Matrix, y: Column, sample_weight: Column
@@ -198,17 +221,25 @@ class SVC(PairwiseClassifier):
         weights = positive_weights(sample_weight, X.shape[0])
         classes = find_classes(y, weights)
         if self.class_weight == "balanced":
-            counts = np.array([np.sum(classes.labels == name) for name in classes.names])
-            balanced = dict(zip(classes.names.tolist(), counts.mean() / counts, strict=True))
-            parameters = replace(parameters, class_weight=balanced)
+            parameters = replace(parameters, class_weight=_balanced_by_count(classes))
         return ClassifiedRows(X, classes, weights), parameters
 
     def _learn(
         self, data: ClassifiedRows, parameters: ClassifierParameters, settings: Settings
     ) -> ClassifierFit:
-        fit, is_wanted = super()._learn(data, parameters, settings), hasattr(self, "predict_proba")
-        self.sigmoids_ = fit_sigmoids(data, fit, parameters, settings) if is_wanted else None
+        fit = super()._learn(data, parameters, settings)
+        self.sigmoids_ = None
+        if hasattr(self, "predict_proba"):
+            self.sigmoids_ = fit_sigmoids(data, fit, parameters, settings)
+
+        # These have other types in scikit-learn.
         self.dual_coef_ = like_rows(self.dual_coef_, data.X)
         for name in "support_", "n_support_", "n_iter_":
             setattr(self, name, getattr(self, name).astype(np.int32))
         return fit
+
+
+def _balanced_by_count(classes: Classes) -> dict[object, float]:
+    """scikit-learn's "balanced" class weights, which count rows and ignore their weights."""
+    counts = np.array([np.sum(classes.labels == name) for name in classes.names])
+    return dict(zip(classes.names.tolist(), counts.mean() / counts, strict=True))

@@ -87,11 +87,6 @@ class SVR(RegressorMixin, PlaneMachine):
         self.verbose = verbose
         self.max_iter = max_iter
 
-    @property
-    def _gamma(self) -> float:
-        """Private in scikit-learn, but the only place where programs can read a "scale" gamma."""
-        return self.model_.basis.kernel.gamma
-
     def fit(self, X: Data, y: Column, sample_weight: Column = None) -> Self:
         """Find the function.
 
