@@ -18,7 +18,7 @@ from svdd.nystroem.refining import Refiner, choose_candidates
 from svdd.qp import Settings
 from svdd.runtime.arrays import Indices
 from svdd.runtime.progress import progress
-from svdd.sphere.fitting import ROUNDING
+from svdd.sphere.fitting import RELATIVE_ROUNDING
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.radius import clear_of_ripples, ripple_margin
@@ -104,6 +104,6 @@ def _in_order(centre: Point, order: Indices, squared_radius: float) -> SphereMod
     """Reorder the landmarks. The row that set the radius stays inside, however its sum rounds."""
     landmarks, b = centre.expansion.basis.vectors[order], centre.expansion.weights[order]
     sizes = squared_radius + diagonal(centre.kernel, landmarks)
-    rounding = 10 * ROUNDING * np.sum(np.abs(b) * sizes)
+    rounding = 10 * RELATIVE_ROUNDING * np.sum(np.abs(b) * sizes)
     reordered = Point(Expansion(Basis(centre.kernel, landmarks), b), centre.constant)
     return SphereModel.reaching(reordered, squared_radius + rounding)

@@ -1,109 +1,181 @@
 """A boundary that rejects a chosen share of unseen rows.
 
 A training row is inside a narrow sphere thanks to its own term in the kernel sum, which an unseen
-row lacks. So the boundary is a quantile of the *leave-one-out* sums, which need no refit.
+row lacks. So the level is a quantile of the *leave-one-out* sums, which need no refit.
 
-Take out a row of coefficient b and kernel sum s. Its nearest target, at a kernel value k, takes up
-about b k, and so gives back b k**2. The rest of b is *lost*, and is spread over all the targets,
-whose mass is m. The row's sum is then
+Leave a row out, with its copies. Their coefficients add up to b, and their terms leave its kernel
+sum. A neighbour at a kernel value k takes up about b k, as far as its bound allows, and so gives
+back b k**2. The rest of b is *lost*, and is spread over all the targets, whose mass is m. So
 
-    (s - lost) / (1 - lost / m).
+    leave-one-out sum = (sum - terms left out + given back) / (1 - lost / m).
 """
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.special import logsumexp
 
-from svdd.inputs.sampling import cut, evenly, near_cut, weighted_quantile
-from svdd.kernels import Basis, Gram
-from svdd.kernels.backends.costs import SECONDS_PER_VALUE
-from svdd.kernels.logarithms import Mixture
-from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
-from svdd.runtime.threads import in_parts
-from svdd.sphere.fitting import ROUNDING, SolvedSphere
-from svdd.sphere.model import FAINT
-from svdd.sphere.radius import CROWDED, RIPPLE_MARGIN, Boundary, clear_of_ripples
+from svdd.inputs.batches import batches
+from svdd.inputs.sampling import cut, near_cut
+from svdd.kernels import Kernel
+from svdd.kernels.distances import Distances
+from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.sphere.calibration import CalibrationRows
+from svdd.sphere.fitting import RELATIVE_ROUNDING, SolvedSphere
+from svdd.sphere.radius import CROWDED_SHARE, RIPPLE_MARGIN, Boundary, clear_of_ripples
 
-# A row is left out with all its copies, since repeats are often an accident of sampling. But the
-# weight beyond this quantile belongs to states that recur, such as an idle machine's.
-RECURRING = 0.95
-# Neighbours are sought for the lowest sums alone, this many times the share, among so many targets.
-LOWEST, MAX_NEIGHBOURS, NEIGHBOURS_ROWS = 3, 4096, 256
-TIE = 1e-11  # in the logarithm; keeps the first row inside there, however its sum rounds
+# In the logarithm. It keeps the first row inside the level there, however its sum rounds.
+TIE = 1e-11
+# A sum that is a smaller share of the coefficients is lost in the rounding of its own term.
+FAINT_SUM = 1e-9
+# On a plateau, many neighbours make up for a row, so the estimate above is too low. It is good
+# for a level that lies this share of the way from the plateau down to 0, or more.
+CLEAR_DROP = 0.4
 
 
-def rejecting_unseen(share: float, X: Matrix, index: Indices, sphere: SolvedSphere) -> Boundary:
-    """The boundary for ``share``, where ``X[index]`` are the sphere's rows."""
-    b, targets = sphere.solution.coefficients, np.flatnonzero(~sphere.rows.is_outlier)
-    weights, mass = sphere.rows.weights[targets], b[targets].sum()
-    fresh = np.minimum(weights, np.quantile(weights, RECURRING, method="lower"))
-    recurs = weights > fresh  # these stand twice: once left out, and once not
-    rows, weights = np.r_[targets, targets[recurs]], np.r_[fresh, (weights - fresh)[recurs]]
-    # A lone row cannot be left out.
-    own = np.r_[np.where(b[targets] < mass, b[targets], 0.0), np.zeros(recurs.sum())]
-    heights, lost = sphere.heights[rows] + 1, own.copy()
-    limit = weighted_quantile(heights - own, weights, min(LOWEST * share + 0.01, 1.0))
-    low = np.flatnonzero((heights - own <= limit) & (own > 0))
-    lost[low] *= 1 - _nearest_values(sphere.rows.gram.uncached, rows[low], targets) ** 2
-    kept = 1 - lost / mass
-
-    sums = (heights - lost) / kept
-    errors = (sphere.solution.errors[rows] + ROUNDING * np.abs(b).sum()) / kept
+def rejecting_unseen(
+    X: Matrix, index: Indices, calibration: CalibrationRows, sphere: SolvedSphere
+) -> Boundary:
+    """The boundary for the calibration's share, where ``X[index]`` are the sphere's rows."""
+    left_out = LeftOut.of(X, index, calibration, sphere)
+    sums, errors = left_out.estimates()
     logs = _log(sums)
+    has_no_sign = np.abs(sums) <= errors
+    logs[has_no_sign] = left_out.exact_logs(np.flatnonzero(has_no_sign))
 
-    def refine(chosen: Mask) -> None:
-        exact = sphere.exact_heights(rows[chosen]) + 1 - lost[chosen]
-        is_faint, found = (np.abs(exact) < FAINT) & (own == b[rows])[chosen], _log(exact)
-        if is_faint.any():
-            found[is_faint] = _faint_logs(X, index, sphere, rows[chosen][is_faint])
-        logs[chosen] = found - np.log(kept[chosen])
-
+    weights = calibration.weights_for(logs)
     # Sums that outliers make negative lie outside any level, and get only part of the share.
-    refine(has_no_sign := np.abs(sums) <= errors)
-    negative = weights[np.isneginf(logs)].sum() / weights.sum()
-    widened = max(share, negative + (1 - CROWDED) * share)
-    refine(near_cut(widened, sums, errors, weights) & ~has_no_sign)
-    outside, inside = logs[list(cut(widened, logs, weights))]
-    inside = inside if np.isfinite(inside) else math.log1p(max(sphere.threshold, FAINT - 1))
-    log_level = float(min((outside + inside) / 2 if outside > -np.inf else inside, inside - TIE))
-    return _clear_of_ripples(sphere, log_level)
+    negative_share = np.average(np.isneginf(logs), weights=weights)
+    share = max(calibration.share, negative_share + (1 - CROWDED_SHARE) * calibration.share)
+    unsure = np.flatnonzero(near_cut(share, sums, errors, weights) & ~has_no_sign)
+    logs[unsure] = left_out.exact_logs(unsure)
+
+    log_level = level_between(share, logs, weights)
+    if math.isinf(log_level):  # no row has a neighbour, so the solver's own level is all there is
+        log_level = math.log(max(sphere.threshold + 1, FAINT_SUM)) - TIE
+    return _boundary_at(log_level, share, sphere)
 
 
-def _clear_of_ripples(sphere: SolvedSphere, log_level: float) -> Boundary:
-    """With few columns and many rows, the level can be all but the solver's own."""
-    threshold, room = math.expm1(log_level), min(sphere.rows.gram.kernel.headroom(sphere.threshold))
-    if abs(sphere.threshold - threshold) < RIPPLE_MARGIN * room:
-        threshold = min(threshold, clear_of_ripples(sphere).threshold)
-        log_level = min(log_level, math.log1p(threshold))
-    return Boundary(threshold, log_level)
+def level_between(share: float, scores: Floats, weights: Floats) -> float:
+    """Halfway between the lowest scores that hold at most this share, and the next one."""
+    last_outside, first_inside = cut(share, scores, weights)
+    highest = scores[first_inside] - TIE
+    if np.isneginf(scores[last_outside]):
+        return float(highest)
+    return float(min((scores[last_outside] + scores[first_inside]) / 2, highest))
 
 
-def _nearest_values(gram: Gram, rows: Indices, targets: Indices) -> Floats:
-    """Each row's largest kernel value with another target."""
-    others = evenly(targets, MAX_NEIGHBOURS)
+def _boundary_at(log_level: float, share: float, sphere: SolvedSphere) -> Boundary:
+    """With few columns, the sphere can be flat inside, and the level close to that plateau."""
+    threshold = math.expm1(log_level)
+    room = min(sphere.kernel.headroom(sphere.threshold))
+    drop = sphere.threshold - threshold
+    if not -RIPPLE_MARGIN * room < drop < CLEAR_DROP * room:
+        return Boundary(threshold, log_level)
+    below_ripples = clear_of_ripples(sphere).threshold
+    # The estimate is good, too, among rows that lie well outside the solver's sphere.
+    share_outside, _ = sphere.error_shares(below_ripples)
+    is_flat = bool(below_ripples < sphere.threshold and share_outside < 2 * share)
+    if below_ripples < threshold:
+        return Boundary(below_ripples, math.log1p(below_ripples), is_flat=is_flat)
+    return Boundary(threshold, log_level, is_flat=is_flat)
 
-    def largest(some: slice) -> Floats:
-        return gram.block(rows[some], others).max(1, initial=-1, where=rows[some, None] != others)
 
-    return 1 + in_parts(largest, len(rows), len(others) * SECONDS_PER_VALUE, NEIGHBOURS_ROWS)
+@dataclass(frozen=True)
+class LeftOut:
+    """What leaving out each calibration row does to its kernel sum."""
+
+    X: Matrix
+    index: Indices
+    calibration: CalibrationRows
+    sphere: SolvedSphere
+    removed: Floats  # the coefficient that each of the row's neighbours gives up
+    terms: Floats  # what those added to the sum
+    log_given_back: Floats
+    kept: Floats  # 1 - lost / m
+
+    @classmethod
+    def of(
+        cls, X: Matrix, index: Indices, calibration: CalibrationRows, sphere: SolvedSphere
+    ) -> Self:
+        neighbours = calibration.neighbours
+        b = sphere.coefficients[neighbours.positions]
+        bounds = sphere.problem.upper[neighbours.positions]
+        target_mass = sphere.coefficients[~sphere.rows.is_outlier].sum()
+        log_values = _log_kernel(sphere.kernel, neighbours.squares)
+
+        removed = b * calibration.is_left_out
+        # A state that recurs loses one copy, and the others hold as much as their bounds allow.
+        stays = calibration.recurs & (calibration.n_copies > 1)
+        remaining_bounds = bounds[stays, 0] * (1 - 1 / calibration.n_copies[stays])
+        removed[stays, 0] = np.maximum(b[stays, 0] - remaining_bounds, 0.0)
+        # A row that holds the whole centre cannot be left out.
+        removed[removed.sum(axis=1) >= target_mass * (1 - FAINT_SUM)] = 0.0
+        removed_mass = removed.sum(axis=1)
+
+        terms = np.sum(removed * np.exp(log_values), axis=1)
+        room = np.where(calibration.is_left_out, 0.0, bounds - b)
+        log_taken_up = np.minimum(_log(removed_mass)[:, None] + log_values, _log(room))
+        log_given_back = np.max(log_taken_up + log_values, axis=1)
+        kept = 1 - (removed_mass - np.exp(log_given_back)) / target_mass
+        return cls(X, index, calibration, sphere, removed, terms, log_given_back, kept)
+
+    def estimates(self) -> tuple[Floats, Floats]:
+        """The leave-one-out sums from the solver's gradient, and bounds on their errors."""
+        rows = self.calibration.rows
+        sums = self.sphere.solution.gradient[rows] + 1 - self.terms + np.exp(self.log_given_back)
+        errors = self.sphere.solution.errors[rows] + RELATIVE_ROUNDING * self._total_mass
+        return sums / self.kept, errors / self.kept
+
+    def exact_logs(self, chosen: Indices) -> Floats:
+        """The logarithms of some of those sums, however small; minus infinity if negative."""
+        sums = self.sphere.exact_gradient(self.calibration.rows[chosen]) + 1
+        sums += np.exp(self.log_given_back[chosen]) - self.terms[chosen]
+        logs = _log(sums)
+        is_faint = np.abs(sums) < FAINT_SUM * self._total_mass
+        if is_faint.any():
+            logs[is_faint] = self._faint_logs(chosen[is_faint])
+        return logs - np.log(self.kept[chosen])
+
+    @property
+    def _total_mass(self) -> float:
+        return float(np.abs(self.sphere.coefficients).sum())
+
+    def _faint_logs(self, chosen: Indices) -> Floats:
+        """Add up the terms that remain, since subtracting the others would cancel."""
+        kernel = self.sphere.kernel
+        support = np.flatnonzero(self.sphere.coefficients)
+        distances = Distances(self.X, self.index[support], kernel.precomputed)
+        X = self.X[self.index[self.calibration.rows[chosen]]]
+        logs = np.empty(len(chosen))
+        for batch in batches(X, width=len(support)):
+            removed = self.removed[chosen[batch]]
+            lines, places = np.nonzero(removed)
+            positions = self.calibration.neighbours.positions[chosen[batch]][lines, places]
+            b = np.tile(self.sphere.coefficients[support], (len(removed), 1))
+            b[lines, np.searchsorted(support, positions)] -= removed[lines, places]
+
+            # What is given back is one more term, with a coefficient of 1.
+            log_values = _log_kernel(kernel, distances.of(X[batch]))
+            log_values = np.column_stack([log_values, self.log_given_back[chosen[batch]]])
+            b = np.column_stack([b, np.ones(len(b))])
+            sizes, signs = logsumexp(log_values, axis=1, b=b, return_sign=True)
+            logs[batch] = np.where(signs > 0, sizes, -np.inf)
+        return logs
+
+
+def _log_kernel(kernel: Kernel, squares: Floats) -> Floats:
+    """The logarithm of a radial kernel at these squared distances."""
+    with np.errstate(over="ignore"):
+        scaled = kernel.gamma * squares
+    if kernel.function == "laplacian":
+        return -np.sqrt(scaled)
+    return -scaled
 
 
 def _log(values: Floats) -> Floats:
     """Minus infinity for all that are not positive."""
     with np.errstate(divide="ignore"):
         return np.log(np.maximum(values, 0.0))
-
-
-def _faint_logs(X: Matrix, index: Indices, sphere: SolvedSphere, rows: Indices) -> Floats:
-    """The logarithms of sums without their own terms, where subtracting those would cancel."""
-    kernel, b = sphere.rows.gram.kernel, sphere.solution.coefficients
-
-    def logs(sign: int) -> Floats:
-        part = np.flatnonzero(sign * b > 0)
-        if len(part) == 0:
-            return np.full(len(rows), -np.inf)
-        mixture = Mixture(Basis.among(kernel, X, index[part]), sign * b[part], apart=sign > 0)
-        return mixture.logs(X[index[rows]])
-
-    log_P, log_N = logs(+1), logs(-1)
-    return log_P + _log(-np.expm1(np.minimum(log_N - log_P, 0.0)))

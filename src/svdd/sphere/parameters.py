@@ -92,6 +92,13 @@ class SphereParameters:
         return _pair("frac_error", self.frac_error)
 
     @property
+    def novelty_rate(self) -> float:
+        """The share of unseen normal rows that ``novelty`` is to reject."""
+        if self.contamination is not None:
+            return self.contamination
+        return self.error_shares[0]
+
+    @property
     def sigma_rule(self) -> float | str:
         """``sigma``, with "auto" replaced by what it stands for here. That may be "tuned"."""
         if self.sigma != "auto":

@@ -1,4 +1,4 @@
-"""Where a solved sphere's boundary goes, and how labelled outliers are kept beyond it.
+"""Where a solved sphere's boundary goes, and the further solves that a boundary can call for.
 
 A *rule* reads the solved sphere, and returns a `Boundary`. If that lies beyond the solver's own,
 the outliers that the solver held on its sphere would be inside. So they get a clearance of that
@@ -17,24 +17,15 @@ from svdd.runtime.progress import Report
 from svdd.sphere.fitting import MAX_SOLVES, Costs, Guess, SolvedSphere, TrainingSet, solve_sphere
 from svdd.sphere.model import FAINTEST_LEVEL
 
-# With few columns, a tuned sigma leaves the inside of the sphere flat, and ripples in it would
-# reject the densest rows. Both figures are shares of how far the level could move at most.
-FLAT_DEPTH, RIPPLE_MARGIN = 0.25, 0.015
-N_DEPTH_ROWS = 1000
-# Of the tolerance: the least clearance, and the gap that is then allowed. They add up to under 1.
-LEAST_CLEARANCE, CLEARED_GAP = 0.4, 0.15
-# Far rows have a kernel sum of 0, so a level below that would accept them all. Targets that
-# outliers push to a negative sum may therefore take only this part of the rejections.
-CROWDED = 0.5
-RELENTING = 0.5  # what is left of the outliers' largest coefficient, where they push out more
-SLIM_MARGIN = 0.05  # with contamination, the boundary lies far beyond the solver's
-
 
 class Boundary(NamedTuple):
-    threshold: float  # the height below which a row lies outside
+    """The edge of the region that a model accepts."""
+
+    threshold: float  # the gradient below which a row lies outside
     log_level: float | None = None  # for novelties: the logarithm of the kernel sum there
     margin: float = 1.0  # for the outliers, as a share of its distance from the solver's sphere
     is_crowded: bool = False  # whether the outliers must give way
+    is_flat: bool = False  # whether too few targets lie outside the solver's sphere to set it
 
 
 type Rule = Callable[[SolvedSphere], Boundary]
@@ -48,27 +39,61 @@ def solve_to_boundary(
     guess: Guess | None,
     report: Report,
 ) -> tuple[SolvedSphere, Boundary]:
-    """Solve until every outlier that is below its bound lies beyond the rule's boundary."""
+    """Solve until the rule can set its boundary, and the labelled outliers lie beyond it."""
     sphere = solve_sphere(rows, costs, settings, guess, report)
     boundary = rule(sphere)
-    if not rows.is_outlier.any():
-        return sphere, boundary
+    while boundary.is_flat and (softer := _softened(sphere.costs)):
+        sphere = solve_sphere(rows, softer, settings, None, report).after(sphere)
+        boundary = rule(sphere)
+    if rows.is_outlier.any():
+        return _clear_outliers(sphere, boundary, rule, settings, report)
+    return sphere, boundary
+
+
+# Each further solve lets this many times more targets out. All of them would leave no sphere.
+SOFTENING, MOST_OUTSIDE = 4, 0.8
+
+
+def _softened(costs: Costs) -> Costs | None:
+    """Lower bounds, which let more targets out; or None if they are the user's, or low already.
+
+    The kernel sum is the same all over the inside of a flat sphere, so it can rank only the rows
+    outside.
+    """
+    if not costs.promise or costs.promise >= MOST_OUTSIDE:
+        return None
+    promise = min(SOFTENING * costs.promise, MOST_OUTSIDE)
+    return costs._replace(target=costs.target * costs.promise / promise, promise=promise)
+
+
+# As shares of the tolerance: the least clearance, and the KKT gap that is then allowed. They add
+# up to under 1, so the result still solves the textbook problem.
+LEAST_CLEARANCE, CLEARED_GAP = 0.4, 0.15
+
+
+def _clear_outliers(
+    sphere: SolvedSphere, boundary: Boundary, rule: Rule, settings: Settings, report: Report
+) -> tuple[SolvedSphere, Boundary]:
+    """Solve again until every outlier that is below its bound lies beyond the boundary."""
+    rows = sphere.rows
     tighter = replace(settings, tol=CLEARED_GAP * settings.tol)
-    least = LEAST_CLEARANCE * sphere.problem.tolerance(sphere.solution.offset)
+    least_clearance = LEAST_CLEARANCE * sphere.tolerance
     for turn in range(2 * MAX_SOLVES):
-        solution, costs = sphere.solution, sphere.costs
+        costs = sphere.costs
         beyond = max(sphere.threshold - boundary.threshold, 0.0)
-        is_held = rows.is_outlier & (solution.coefficients > sphere.problem.lower)
-        highest = sphere.exact_heights(np.flatnonzero(is_held)).max(initial=-np.inf)
-        # The first time, the margin is due even to outliers that are outside already.
-        due = least / 10 if costs.clearance else boundary.margin * beyond + least
+        if costs.clearance:
+            required_gap = least_clearance / 10
+        else:  # the first time, the margin is due even to outliers that are outside already
+            required_gap = boundary.margin * beyond + least_clearance
+        is_too_close = _innermost_outlier(sphere) >= boundary.threshold - required_gap
+
         if boundary.is_crowded:
-            largest = np.max(-solution.coefficients / rows.weights)
-            costs = costs._replace(outlier=RELENTING * largest)
-        elif highest >= boundary.threshold - due and solution.converged:
+            largest = np.max(-sphere.coefficients / rows.weights)
+            costs = costs._replace(outlier=largest / 2)
+        elif is_too_close and sphere.solution.converged:
             margin = min(boundary.margin * 2**turn, 1.0)
             clearance = (1 + margin) * max(beyond, costs.clearance)
-            costs = costs._replace(clearance=max(clearance, least))
+            costs = costs._replace(clearance=max(clearance, least_clearance))
         else:
             break
         sphere = solve_sphere(rows, costs, tighter, sphere.guess, report).after(sphere)
@@ -76,34 +101,62 @@ def solve_to_boundary(
     return sphere, boundary
 
 
+def _innermost_outlier(sphere: SolvedSphere) -> float:
+    """The highest gradient of an outlier whose coefficient is short of its bound."""
+    is_held = sphere.rows.is_outlier & (sphere.coefficients > sphere.problem.lower)
+    return float(sphere.exact_gradient(np.flatnonzero(is_held)).max(initial=-np.inf))
+
+
 def as_solved(sphere: SolvedSphere) -> Boundary:
+    """The textbook sphere."""
     return Boundary(sphere.threshold)
 
 
+N_DEPTH_ROWS = 1000  # enough for a median
+
+
 def clear_of_ripples(sphere: SolvedSphere) -> Boundary:
+    """The solver's sphere, with a margin if its inside is flat."""
     rows = sphere.rows
     sample, weights = systematic_sample(rows.weights * ~rows.is_outlier, N_DEPTH_ROWS)
-    depth = weighted_quantile(sphere.exact_heights(sample), weights, 0.5) - sphere.threshold
-    room = min(rows.gram.kernel.headroom(sphere.threshold))
-    return Boundary(sphere.threshold - ripple_margin(room, depth))
+    median = weighted_quantile(sphere.exact_gradient(sample), weights, 0.5)
+    room = min(sphere.kernel.headroom(sphere.threshold))
+    return Boundary(sphere.threshold - ripple_margin(room, median - sphere.threshold))
+
+
+# With few columns, a narrow sigma leaves the inside of the sphere flat, and ripples in it would
+# reject the densest rows. Both figures are shares of how far the level could move at most.
+FLAT_DEPTH, RIPPLE_MARGIN = 0.25, 0.015
 
 
 def ripple_margin(room: float, median_depth: float) -> float:
     """How far to lower the kernel sum on the sphere, if the median target's is hardly above it."""
-    return RIPPLE_MARGIN * room if median_depth < FLAT_DEPTH * room else 0.0
+    if median_depth < FLAT_DEPTH * room:
+        return RIPPLE_MARGIN * room
+    return 0.0
+
+
+# Far rows have a kernel sum of 0, so a level below that would accept them all. Targets that
+# outliers push to a negative sum may therefore take only this part of the rejections.
+CROWDED_SHARE = 0.5
+SLIM_MARGIN = 0.05  # for the outliers, since this boundary lies far beyond the solver's
 
 
 def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
     """Halfway between the farthest targets that hold at most this share, and the next one."""
     targets = np.flatnonzero(~sphere.rows.is_outlier)
-    heights, weights = sphere.heights[targets], sphere.rows.weights[targets]
-    unsure = near_cut(share, heights, sphere.solution.errors[targets] + sphere.wear, weights)
-    heights[unsure] = sphere.exact_heights(targets[unsure])
-    outside, inside = cut(share, heights, weights)
+    weights = sphere.rows.weights[targets]
+    gradient = sphere.solution.gradient[targets]
+    errors = sphere.solution.errors[targets]
+    is_unsure = near_cut(share, gradient, errors + sphere.rounding_bound, weights)
+    gradient[is_unsure] = sphere.exact_gradient(targets[is_unsure])
+
+    last_outside, first_inside = cut(share, gradient, weights)
+    at_infinity = -1.0 if sphere.kernel.radial else -np.inf
+    halfway = (max(gradient[last_outside], at_infinity) + gradient[first_inside]) / 2
     # Rows that tie with the first one inside must stay inside, however their sums round.
-    least = heights[inside] - sphere.rounding(targets[[inside]])[0]
-    far = -1.0 if sphere.rows.gram.kernel.radial else -np.inf  # the height of rows that are far out
-    threshold = float(min((max(heights[outside], far) + heights[inside]) / 2, least))
-    is_negative = heights < far - sphere.solution.errors[targets] - FAINTEST_LEVEL
-    is_crowded = weights[is_negative].sum() > CROWDED * share * weights.sum()
-    return Boundary(threshold, None, SLIM_MARGIN, bool(is_crowded))
+    highest = gradient[first_inside] - sphere.scoring_errors(targets[[first_inside]])[0]
+
+    is_negative = gradient < at_infinity - errors - FAINTEST_LEVEL
+    is_crowded = weights[is_negative].sum() > CROWDED_SHARE * share * weights.sum()
+    return Boundary(float(min(halfway, highest)), margin=SLIM_MARGIN, is_crowded=bool(is_crowded))

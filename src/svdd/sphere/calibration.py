@@ -1,0 +1,126 @@
+"""The training rows that stand in for unseen ones, when a level is set for novelties.
+
+A row stands in for an unseen one once it is left out of the sphere. Two things would spoil that.
+
+- Copies vouch for each other, so a row is left out with its exact and near copies. The exception
+  is a state that *recurs*, such as an idle machine's, since new rows will have copies there too.
+- Very uneven weights would let a few rows set the level. So a row's *vote* is its weight up to a
+  cap, unless the whole weights tell a different story beyond doubt.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from svdd.inputs.merging import MergedRows
+from svdd.inputs.sampling import cut, systematic_sample, weighted_quantile
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
+from svdd.sphere.neighbours import Neighbours
+
+# With this many rows below the level, the standard error of its rate is 6% of that rate. Weights
+# are capped so that they leave it no worse than 18%.
+ROWS_BELOW_LEVEL, FEWEST_BELOW_LEVEL = 250, 30
+# No cap reaches the lightest rows, which hold this share of the weight together.
+FADING_SHARE = 0.01
+# The weights overrule the votes if the two rates differ by this many standard errors.
+BEYOND_DOUBT = 3
+
+
+@dataclass(frozen=True)
+class CalibrationRows:
+    """A sample of the distinct targets, and the level below which a share of them lies."""
+
+    share: float
+    rows: Indices  # positions among the distinct rows
+    neighbours: Neighbours
+    is_left_out: Mask  # which of its neighbours go with each row
+    recurs: Mask
+    n_copies: Floats  # each row's exact copies, itself included
+    votes: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, X: Matrix, merged: MergedRows, share: float, precomputed: bool) -> CalibrationRows:
+        """Enough of the targets to set the level for ``share``."""
+        n_targets = np.count_nonzero(merged.labels == 0)
+        weights = merged.weights[:n_targets]
+        n_copies = _count_copies(merged)
+        least_share = max(share, 1 / n_targets)
+        rows, stands_for = _sample(weights, math.ceil(ROWS_BELOW_LEVEL / least_share))
+
+        neighbours = Neighbours.find(X, merged.index[:n_targets], rows, precomputed)
+        is_left_out = neighbours.is_copy
+        group_sizes = np.sum(n_copies[neighbours.positions], axis=1, where=is_left_out)
+        recurs = group_sizes > _most_by_accident(group_sizes, neighbours.squares[:, -1])
+        is_left_out[recurs, 1:] = False
+
+        n_copies = n_copies[rows]
+        weights = weights[rows]
+        # A state that recurs has a vote for each copy. The other rows share out the rest.
+        votes = stands_for * n_copies
+        others = ~recurs
+        cap = _heaviest_vote(weights[others], stands_for[others], FEWEST_BELOW_LEVEL / least_share)
+        capped = stands_for[others] * np.minimum(weights[others] / cap, 1.0)
+        votes[others] = capped * (votes[others].sum() / capped.sum())
+        return cls(
+            share, rows, neighbours, is_left_out, recurs, n_copies, votes, stands_for * weights
+        )
+
+    def weights_for(self, scores: Floats) -> Floats:
+        """The votes; or the weights, if by them the votes' level would reject another share."""
+        _, first_inside = cut(self.share, scores, self.votes)
+        is_outside = scores < scores[first_inside]
+        rate = np.average(is_outside, weights=self.votes)
+        shares = self.weights / self.weights.sum()
+        deviations = shares * (is_outside - rate)
+        # The first estimate is too small where the heavy rows happen to be inside, and the second
+        # where one of them happens to be outside.
+        variance = max(np.sum(deviations**2), rate * (1 - rate) * np.sum(shares**2))
+        if abs(deviations.sum()) > BEYOND_DOUBT * math.sqrt(variance):
+            return self.weights
+        return self.votes
+
+
+def _count_copies(merged: MergedRows) -> Floats:
+    """How often each distinct row was seen. Weights count as copies if all are whole numbers."""
+    if np.all(merged.copy_weights == np.rint(merged.copy_weights)):
+        return merged.weights
+    return np.diff(merged.starts).astype(np.float64)
+
+
+def _sample(weights: Floats, size: int) -> tuple[Indices, Floats]:
+    """An even sample that misses no heavy row, and how many rows each of it stands for."""
+    chances = np.maximum(weights / weights.mean(), 1.0)
+    rows, totals = systematic_sample(chances, size)
+    return rows, totals / chances[rows]
+
+
+def _most_by_accident(group_sizes: Floats, loneliness: Floats) -> float:
+    """The largest group of copies that resampling, joins or weights would explain.
+
+    Rows coincide least where they are sparsest, so the copies there are such accidents. The fence
+    is nearly four standard deviations above their median, on a logarithmic scale.
+    """
+    is_lonely = loneliness >= np.quantile(loneliness, 0.9, method="lower")
+    median, high = np.quantile(group_sizes[is_lonely], [0.5, 0.9], method="lower")
+    return float(high * (high / median) ** 2)
+
+
+def _heaviest_vote(weights: Floats, stands_for: Floats, n_wanted: float) -> float:
+    """The highest cap on the weights that leaves them worth ``n_wanted`` equal rows.
+
+    Weights w are worth ``sum(w)**2 / sum(w**2)`` rows.
+    """
+    order = np.argsort(weights)
+    caps = weights[order] / weights.max()
+    counts = stands_for[order]
+    counts_above = counts.sum() - np.cumsum(counts)
+    squares_above = np.sum(counts**2) - np.cumsum(counts**2)
+    totals = np.cumsum(counts * caps) + counts_above * caps
+    total_squares = np.cumsum((counts * caps) ** 2) + squares_above * caps**2
+    is_enough = totals**2 > n_wanted * total_squares
+
+    # Rows that weigh next to nothing hardly shape the sphere, and must not get a full vote.
+    fading = weighted_quantile(weights, stands_for * weights, FADING_SHARE)
+    return float(weights[order].max(initial=fading, where=is_enough))
