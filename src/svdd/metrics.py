@@ -27,7 +27,7 @@ class Scorer:
     """A metric of a detector's results. With routing on, it asks for weights and groups."""
 
     metric: Callable[..., float]
-    method: str
+    method: str  # the detector's "predict" or "decision_function"
     requests: tuple[tuple[str, bool | str | None], ...] = ("sample_weight", True), ("groups", True)
 
     def __call__(
@@ -41,13 +41,17 @@ class Scorer:
         """``groups`` go to a monitor, whose scores depend on them. Other detectors need none."""
         steps, detector = unwrap(estimator, "best_estimator_")
         if groups is not None and "groups" in signature(detector.predict).parameters:
-            found = getattr(detector, self.method)(transform(steps, as_rows(X)), groups=groups)
+            results = getattr(detector, self.method)(transform(steps, as_rows(X)), groups=groups)
         else:
-            found = getattr(estimator, self.method)(X)
-        # An abnormality is finite even where a kernel overflows.
-        found = np.asarray(found)
-        found = found == -1 if self.method == "predict" else np.nan_to_num(-found)
-        return float(self.metric(_outliers(detector, y), found, sample_weight=sample_weight))
+            results = getattr(estimator, self.method)(X)
+
+        # The metrics take the outliers as the positive class, which must then score high.
+        if self.method == "predict":
+            abnormality = np.asarray(results) == -1
+        else:
+            abnormality = np.nan_to_num(-np.asarray(results))  # finite, even if a kernel overflows
+        is_outlier = _labelled_outliers(detector, y)
+        return float(self.metric(is_outlier, abnormality, sample_weight=sample_weight))
 
     def set_score_request(self, **requests: bool | str | None) -> Scorer:
         """Return a scorer that declines ``sample_weight`` or ``groups``, or takes an alias.
@@ -62,7 +66,8 @@ class Scorer:
         Scorer
             A copy, since the module's scorers are shared.
         """
-        return replace(self, requests=tuple({**dict(self.requests), **requests}.items()))
+        updated = dict(self.requests) | requests
+        return replace(self, requests=tuple(updated.items()))
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return what scikit-learn should route to this scorer.
@@ -82,7 +87,7 @@ class Scorer:
         return True
 
     def __repr__(self) -> str:
-        return f"{self.metric.__name__}r"
+        return self.metric.__name__.replace("_score", "_scorer")
 
 
 roc_auc_scorer = Scorer(roc_auc_score, "decision_function")
@@ -95,14 +100,22 @@ f1_scorer = Scorer(f1_score, "predict")
 """The F1 score of the rows that ``predict`` rejects, against the outliers."""
 
 
-def _outliers(detector: BaseEstimator, y: Column) -> Mask:
-    label, labels = outlier_label_of(detector), as_labels(y, len(np.asarray(y)))
-    is_outlier = np.asarray(labels == label)
-    if not is_outlier.any() and (label is None or (labels != labels[0]).any()):
-        is_settable = "outlier_label" in detector.get_params()
-        mend = "Set outlier_label to the value that marks" if is_settable else "Give that label to"
-        raise ValueError(
-            f"No row of y has the detector's outlier_label={label!r}, so nothing can be scored. "
-            f"{mend} outliers."
-        )
-    return is_outlier
+def _labelled_outliers(detector: BaseEstimator, y: Column) -> Mask:
+    """Which rows have the detector's outlier label. It refuses labels that must mean another."""
+    outlier_label = outlier_label_of(detector)
+    labels = as_labels(y, len(np.asarray(y)))
+    is_outlier = np.asarray(labels == outlier_label)
+    if is_outlier.any():
+        return is_outlier
+    is_one_class = (labels == labels[0]).all()
+    if is_one_class and outlier_label is not None:  # a fold may hold normal rows alone
+        return is_outlier
+
+    if "outlier_label" in detector.get_params():
+        remedy = "Set outlier_label to the value that marks outliers."
+    else:
+        remedy = "Give that label to outliers."
+    raise ValueError(
+        f"No row of y has the detector's outlier_label={outlier_label!r}, so nothing can be "
+        f"scored. {remedy}"
+    )

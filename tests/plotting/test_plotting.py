@@ -7,8 +7,14 @@ import pandas as pd
 import pytest
 from logs import eventful, log
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import normal, two_classes
 
 from svdd import SVDD, NystroemSVDD, SeriesMonitor, SMOClassifier, SVDDMonitor
@@ -168,3 +174,99 @@ def test_a_long_chart_keeps_its_extremes_and_its_legend_covers_nothing():
     assert rows[scores.argmax()] == 77_777
     ax.figure.canvas.draw()
     assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
+def searched(model, **options):
+    return GridSearchCV(model, {}, cv=2, scoring=lambda model, X, y=None: 0.0, **options)
+
+
+WRAPPERS = {
+    "pipeline": lambda model: make_pipeline(StandardScaler(), model),
+    "search over a pipeline": lambda model: searched(make_pipeline(StandardScaler(), model)),
+    "search in a pipeline": lambda model: make_pipeline(StandardScaler(), searched(model)),
+    "nested": lambda model: make_pipeline(make_pipeline(StandardScaler()), make_pipeline(model)),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("model", [SVDD(), SVDDMonitor(SVDD()), SVDDMonitor()], ids=repr)
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_displays_look_inside_pipelines_and_searches(wrapper, model, is_frozen, ax):
+    X = pd.DataFrame(normal(300, 2) * [1, 100], columns=["flow", "heat"])
+    X, new = train_test_split(X, random_state=0)
+    new = new + np.array([0, 500])
+    wrapped = WRAPPERS[wrapper](clone(model)).fit(X)
+    wrapped = FrozenEstimator(wrapped) if is_frozen else wrapped
+    scaler = StandardScaler().fit(X)
+    bare = clone(model).fit(scaler.transform(X))
+
+    chart = ControlChartDisplay.from_estimator(wrapped, new, ax=ax)
+    assert_allclose(chart.abnormality, -bare.score_samples(scaler.transform(new)))
+    assert chart.threshold == pytest.approx(-bare.offset_)
+    bars = ContributionDisplay.from_estimator(wrapped, new, ax=ax)
+    assert bars.feature_names[bars.contributions.argmax()] == "heat"
+    boundary = BoundaryDisplay.from_estimator(wrapped, X, resolution=10, ax=ax)
+    sphere = getattr(bare, "estimator_", bare)
+    assert len(boundary.support_vectors) == len(getattr(sphere, "support_", []))
+    if sphere is not None:
+        assert TuningDisplay.from_estimator(wrapped, ax=ax).sigma == pytest.approx(sphere.sigma_)
+
+
+@pytest.mark.parametrize("model", [SVC(), CalibratedClassifierCV(SVC(), ensemble=False)], ids=repr)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_boundary_of_a_searched_classifier_on_a_shuffled_frame(model, n_classes, ax):
+    y = pd.Series(np.arange(120) % n_classes)
+    X = pd.DataFrame(normal(120, 2) + 6 * y.to_numpy()[:, None], columns=["a", "b"])
+    X, _, y, _ = train_test_split(X, y, random_state=0)
+    search = searched(make_pipeline(StandardScaler(), model)).fit(X, y)
+    display = BoundaryDisplay.from_estimator(search, X, y, resolution=20, ax=ax)
+    grid = pd.DataFrame({"a": display.xx.ravel(), "b": display.yy.ravel()})
+    assert_array_equal(display.responses.argmax(axis=0).ravel(), search.predict(grid))
+    assert_array_equal(display.groups["1"], y == 1)
+
+
+@pytest.mark.parametrize(
+    ("step", "names"), [(PCA(2), ["pca0", "pca1"]), (FunctionTransformer(), ["a", "b", "c"])]
+)
+def test_contributions_are_named_for_the_columns_that_reach_the_detector(step, names, ax):
+    X = pd.DataFrame(normal(200, 3), columns=["a", "b", "c"])
+    pipeline = make_pipeline(step, SVDD()).fit(X)
+    assert ContributionDisplay.from_estimator(pipeline, X, ax=ax).feature_names == names
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [BoundaryDisplay, ContributionDisplay, ControlChartDisplay],
+    ids=lambda kind: kind.__name__,
+)
+def test_a_search_without_a_model_is_refused(kind):
+    X = normal(100, 2)
+    with pytest.raises(NotFittedError):
+        kind.from_estimator(searched(SVDD()), X)
+    with pytest.raises(ValueError, match="refit=True"):
+        kind.from_estimator(searched(SVDD(sigma=3.0), refit=False).fit(X), X)
+
+
+@pytest.mark.parametrize("model", [SVDD(), SVDDMonitor(), SeriesMonitor()], ids=repr)
+@pytest.mark.parametrize("order", ["rising", "shuffled", "restarting"])
+def test_a_chart_runs_from_left_to_right_whatever_the_index(model, order, ax):
+    X = pd.DataFrame(normal(400, 2), index=10 * np.arange(400))
+    model = clone(model).fit(X)
+    if order == "shuffled":
+        X, _ = train_test_split(X, random_state=0)
+    elif order == "restarting":
+        X = pd.concat([X, X])
+    ControlChartDisplay.from_estimator(model, X, ax=ax)
+    places, scores = ax.lines[0].get_data()
+    assert_array_equal(places, X.index if order == "rising" else np.arange(len(X)))
+    assert_allclose(scores, -model.score_samples(X))
+
+
+@pytest.mark.parametrize("model", [SVDD(), SVDDMonitor()], ids=repr)
+def test_shuffled_times_are_drawn_in_order(model, ax):
+    X = pd.DataFrame(normal(400, 2), index=pd.date_range("2024", periods=400, freq="h"))
+    model = clone(model).fit(X)
+    ControlChartDisplay.from_estimator(model, X.sample(frac=1, random_state=0), ax=ax)
+    places, scores = ax.lines[0].get_data()
+    assert_array_equal(places, X.index)
+    assert_allclose(scores, -model.score_samples(X))

@@ -1,7 +1,8 @@
 """Pictures of scores over time, and of what is to blame."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -9,13 +10,23 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
 
 from svdd.inputs.containers import Rows, as_rows, as_table
-from svdd.inputs.times import as_datetimes, find_times
+from svdd.inputs.times import Times, as_datetimes, find_times
+from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.events.alarms import blame_shares
 from svdd.monitor.interface import Monitor
-from svdd.monitor.pipeline.steps import last_step, split, transform
-from svdd.plotting.style import ALARM, INK, NORMAL, PLAIN, Display, feature_names
+from svdd.monitor.pipeline.steps import transform
+from svdd.plotting.style import (
+    ALARM,
+    INK,
+    NORMAL,
+    PLAIN,
+    Display,
+    feature_names,
+    steps_and_estimator,
+)
 from svdd.runtime.arrays import Column, Data, Floats, Indices
 
 EVENT_COLOURS = {"alarm": ALARM, "stuck": "tab:orange", "missing": "0.4"}
@@ -39,8 +50,12 @@ class ControlChartDisplay(Display):
         zone: Any = None,
         events: Sequence[tuple[int, int, str]] = (),
     ) -> None:
-        self.abnormality, self.threshold, self.events = abnormality, threshold, events
-        self.index, self.label, self.zone = index, label, zone
+        self.abnormality = abnormality
+        self.threshold = threshold
+        self.index = index  # each row's place along the x axis
+        self.label = label  # of that axis
+        self.zone = zone  # the time zone in which to show it
+        self.events = events  # each one's first row, last row and kind
 
     @classmethod
     def from_estimator(
@@ -51,9 +66,11 @@ class ControlChartDisplay(Display):
         Parameters
         ----------
         estimator : fitted detector
-            A monitor or a sphere, alone or at the end of a pipeline. A monitor's events are shaded.
+            A monitor or a sphere; alone, or in a pipeline or a search. A monitor's events are
+            shaded.
         X : array-like of shape (n_samples, n_features)
-            Rows in time order. A frame's times, or its index of numbers, become the x axis.
+            The rows to score. A frame's times become the x axis, or else its index if that holds
+            rising numbers. Other rows are drawn in the order given.
         groups : array-like of shape (n_samples,), optional
             Separates a monitor's runs.
         ax : matplotlib Axes, optional
@@ -64,16 +81,21 @@ class ControlChartDisplay(Display):
         ControlChartDisplay
             It holds the figure and what was drawn.
         """
-        rows, detector = as_rows(as_table(X)), last_step(estimator)
-        events = []
+        steps, detector = steps_and_estimator(estimator)
+        rows = as_rows(as_table(X))
+        if isinstance(detector, SVDDMonitor) and groups is None:
+            # Its scores hold in any order of the rows, but its events need the order of time.
+            rows = _sorted_by_time(rows, detector)
+        preprocessed = transform(steps, rows)
+        spans: list[Any] = []
         if isinstance(detector, Monitor):
-            seen = as_rows(transform(split(estimator)[0], rows))
-            scores, found = detector.scores_and_events(seen, groups=groups)
-            events = [cast(tuple[int, int, str], event[:3]) for event in found]
+            scores, events = detector.scores_and_events(preprocessed, groups=groups)
+            spans = [(event.start, event.end, event.kind) for event in events]
         else:
-            scores = np.asarray(estimator.score_samples(X))
-        threshold, axis = -float(np.ravel(detector.offset_)[0]), row_axis(rows, detector)
-        return cls(abnormality=-scores, threshold=threshold, events=events, **axis).plot(ax)
+            scores = detector.score_samples(preprocessed)
+        threshold = -np.asarray(detector.offset_).item()  # OneClassSVM's is an array
+        axis = row_axis(rows, detector)
+        return cls(abnormality=-scores, threshold=threshold, events=spans, **axis).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw the display again.
@@ -88,52 +110,59 @@ class ControlChartDisplay(Display):
         ControlChartDisplay
             The display itself.
         """
-        ax, index, alarms = self._start(ax), self.index, self.abnormality > self.threshold
-        drawn = outline(self.abnormality)
-        ax.plot(index[drawn], self.abnormality[drawn], color=NORMAL, linewidth=0.8)
-        ax.axhline(
-            self.threshold, color=INK, linestyle="--", linewidth=1, label="threshold", gid="legend"
-        )
-        label = f"alarm ({alarms.mean():.1%} of rows)"
-        ax.scatter(
-            index[drawn[alarms[drawn]]],
-            self.abnormality[drawn[alarms[drawn]]],
-            s=8 if len(index) < MAX_POINTS else 2,
-            c=ALARM,
-            zorder=3,
-            label=label,
-            gid="legend",
-        )
-        shown = set()
-        for start, end, kind in self.events:
-            style: dict[str, Any] = {
-                "label": f"event: {kind}",
-                "gid": None if kind in shown else "legend",
-            }
-            ax.axvspan(
-                index[start],
-                index[end],
-                color=EVENT_COLOURS[kind],
-                alpha=0.15,
-                linewidth=0.8,  # so that a short event shows on a long chart
-                **style,
-            )
-            shown.add(kind)
-        highest = self.abnormality[np.isfinite(self.abnormality)].max(initial=0.0)
-        if highest > FAR * abs(self.threshold) > 0:
-            # Ordinary scores keep a linear third of the axis, however many decades lie above them.
-            linear = 10 ** np.ceil(np.log10(abs(self.threshold)) - 0.3) * 2
-            ax.set_yscale(
-                "symlog", linthresh=linear, linscale=max(np.log10(highest / linear) / 2, 1)
-            )
-            ax.set_ylim(min(self.abnormality.min(), 0.0), 3 * highest)
-        if index.dtype.kind == "M":
-            ax.xaxis.set_major_locator(locator := AutoDateLocator(self.zone))
+        ax = self._start(ax)
+        self._draw_scores(ax)
+        self._shade_events(ax)
+        self._compress_far_scores(ax)
+        if self.index.dtype.kind == "M":
+            locator = AutoDateLocator(self.zone)
+            ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
         ax.set_xlabel(self.label, **PLAIN)
         ax.set_ylabel("abnormality")
         self._legend()
         return self
+
+    def _draw_scores(self, ax: Axes) -> None:
+        in_order = np.argsort(self.index, kind="stable")  # times need not come sorted
+        drawn = in_order[outline(self.abnormality[in_order])]
+        ax.plot(self.index[drawn], self.abnormality[drawn], color=NORMAL, linewidth=0.8)
+        ax.axhline(
+            self.threshold, color=INK, linestyle="--", linewidth=1, label="threshold", gid="legend"
+        )
+        is_alarm = self.abnormality > self.threshold
+        alarms = drawn[is_alarm[drawn]]
+        ax.scatter(
+            self.index[alarms],
+            self.abnormality[alarms],
+            s=8 if len(self.index) < MAX_POINTS else 2,
+            c=ALARM,
+            zorder=3,
+            label=f"alarm ({is_alarm.mean():.1%} of rows)",
+            gid="legend",
+        )
+
+    def _shade_events(self, ax: Axes) -> None:
+        kinds_in_legend = set()
+        for start, end, kind in self.events:
+            span = ax.axvspan(self.index[start], self.index[end], label=f"event: {kind}")
+            # The outline makes a short event show on a long chart.
+            span.set(color=EVENT_COLOURS[kind], alpha=0.15, linewidth=0.8)
+            if kind not in kinds_in_legend:
+                span.set_gid("legend")
+                kinds_in_legend.add(kind)
+
+    def _compress_far_scores(self, ax: Axes) -> None:
+        """Make the top of the y axis logarithmic, if far scores would flatten the others."""
+        highest = self.abnormality[np.isfinite(self.abnormality)].max(initial=0.0)
+        if not highest > FAR * abs(self.threshold) > 0:
+            return
+        # The linear part ends at the first of ... 0.2, 2, 20 ... that is past the threshold.
+        linear_end = 2 * 10 ** np.ceil(np.log10(abs(self.threshold) / 2))
+        # It keeps a third of the axis, however many decades lie above it.
+        n_decades = np.log10(highest / linear_end)
+        ax.set_yscale("symlog", linthresh=linear_end, linscale=max(n_decades / 2, 1))
+        ax.set_ylim(min(self.abnormality.min(), 0.0), 3 * highest)
 
 
 class ContributionDisplay(Display):
@@ -143,7 +172,8 @@ class ContributionDisplay(Display):
     """
 
     def __init__(self, *, contributions: Floats, feature_names: Sequence[str]) -> None:
-        self.contributions, self.feature_names = contributions, feature_names
+        self.contributions = contributions
+        self.feature_names = feature_names
 
     @classmethod
     def from_estimator(
@@ -163,6 +193,7 @@ class ContributionDisplay(Display):
         Parameters
         ----------
         estimator : fitted monitor or sphere
+            Alone, or in a pipeline or a search. The bars are the columns that reach the detector.
             To explain a pipeline in its input columns, wrap it in an `SVDDMonitor`.
         X : array-like of shape (n_samples, n_features)
             The rows to score. A `SeriesMonitor` needs whole runs, since each row has a past.
@@ -180,15 +211,16 @@ class ContributionDisplay(Display):
         ContributionDisplay
             It holds the figure and what was drawn.
         """
+        steps, detector = steps_and_estimator(estimator)
+        preprocessed = transform(steps, as_rows(as_table(X)))
         options = {} if groups is None else {"groups": groups}
-        shares = blame_shares(np.asarray(estimator.feature_contributions(X, **options)))
-        shares = shares if rows is None else shares[np.asarray(rows)]
+        shares = blame_shares(np.asarray(detector.feature_contributions(preprocessed, **options)))
+        if rows is not None:
+            shares = shares[np.asarray(rows)]
         if len(shares) == 0:
             raise ValueError("rows selects no row, so there is nothing to explain.")
-        contributions = shares.mean(axis=0)
-        return cls(contributions=contributions, feature_names=feature_names(as_table(X))).plot(
-            ax, top=top
-        )
+        names = _names_after(steps, preprocessed)
+        return cls(contributions=shares.mean(axis=0), feature_names=names).plot(ax, top=top)
 
     def plot(self, ax: Axes | None = None, *, top: int = 10) -> Self:
         """Draw the display again.
@@ -205,7 +237,9 @@ class ContributionDisplay(Display):
         ContributionDisplay
             The display itself.
         """
-        ax, shown = self._start(ax), np.argsort(-self.contributions, kind="stable")[:top][::-1]
+        ax = self._start(ax)
+        largest_first = np.argsort(-self.contributions, kind="stable")
+        shown = largest_first[:top][::-1]  # bars are drawn from the bottom up
         ax.barh(range(len(shown)), self.contributions[shown], color=NORMAL)
         ax.set_yticks(range(len(shown)), [self.feature_names[i] for i in shown], **PLAIN)
         ax.xaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
@@ -213,11 +247,17 @@ class ContributionDisplay(Display):
         return self
 
 
+def _names_after(steps: list[BaseEstimator], preprocessed: Data) -> list[str]:
+    """The names of the columns that the steps give, as far as they know them."""
+    if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
+        return [str(name) for name in make_pipeline(*steps).get_feature_names_out()]
+    return feature_names(preprocessed)
+
+
 def row_axis(X: Rows, detector: object) -> dict[str, Any]:
-    """The positions along a chart, what they are called, and their time zone."""
-    columns = detector.model_.columns if isinstance(detector, Monitor) else None
-    is_own = columns is not None and columns.n_inputs == X.shape[1]
-    if (times := columns.times(X) if columns and is_own else find_times(X)) is not None:
+    """The x axis for these rows, as a control chart's ``index``, ``label`` and ``zone``."""
+    times = _times(X, detector)
+    if times is not None:
         label = str(getattr(times.original, "name", None) or "time")
         if not times.are_dates:
             return {"index": times.seconds, "label": f"{label} (s)"}
@@ -225,14 +265,32 @@ def row_axis(X: Rows, detector: object) -> dict[str, Any]:
         zone = getattr(times.at(first_known), "tzinfo", None)
         return {"index": as_datetimes(times.seconds), "label": label, "zone": zone}
     index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
-    if index is not None and index.dtype.kind in "fiu":
+    # A shuffled or restarting index says nothing of the order in which the rows were scored.
+    if index is not None and index.dtype.kind in "fiu" and index.is_monotonic_increasing:
         return {"index": index.to_numpy(), "label": str(index.name or "row")}
     return {"index": np.arange(X.shape[0])}
 
 
+def _times(X: Rows, detector: object) -> Times | None:
+    """The times as a monitor reads them if ``X`` has its columns, or else any that ``X`` shows."""
+    if isinstance(detector, Monitor):
+        columns = detector.model_.columns
+        if columns is not None and columns.n_inputs == X.shape[1]:
+            return columns.times(X)
+    return find_times(X)
+
+
+def _sorted_by_time(X: Rows, detector: object) -> Rows:
+    times = _times(X, detector)
+    if times is None or not np.any(np.diff(times.seconds) < 0):
+        return X
+    return X[np.argsort(times.seconds, kind="stable")]
+
+
 def outline(values: Floats) -> Indices:
     """The lowest and highest row of each narrow stretch, which draw the same line as all do."""
-    width = -(-2 * len(values) // MAX_POINTS)
-    stretches = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
-    ends = np.array([stretches.argmin(axis=1), stretches.argmax(axis=1)])
-    return np.unique(np.minimum(ends + width * np.arange(len(stretches)), len(values) - 1))
+    width = math.ceil(2 * len(values) / MAX_POINTS)  # each stretch gives two points
+    n_missing = -len(values) % width
+    stretches = np.pad(values, (0, n_missing), "edge").reshape(-1, width)
+    starts = width * np.arange(len(stretches))
+    return np.union1d(starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))

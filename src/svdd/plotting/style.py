@@ -6,33 +6,41 @@ import matplotlib.pyplot as plt
 import narwhals.stable.v2 as nw
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from svdd.inputs.containers import as_rows
+from svdd.inputs.containers import Rows, as_rows
+from svdd.monitor.pipeline.steps import unwrap
 from svdd.runtime.arrays import Data
 
-NORMAL, ALARM, INK, NEUTRAL = "tab:blue", "tab:red", "0.15", "0.5"
-CLASS_COLOURS = ["tab:green", "tab:purple", "tab:olive", "tab:cyan", "tab:brown", "tab:pink"]
-CLASS_COLOURS += ["gold", "tab:gray", "darkgreen", "indigo"]
+NORMAL = "tab:blue"
+ALARM = "tab:red"
+INK = "0.15"  # a dark grey, for boundaries and thresholds
+NEUTRAL = "0.5"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that the user supplied
 
 
 class Display:
+    """A picture on one set of axes. Whatever is drawn with ``gid="legend"`` enters its legend."""
+
     ax_: Axes
     figure_: Figure | SubFigure
 
     def _start(self, ax: Axes | None) -> Axes:
-        self.ax_ = plt.subplots(layout="constrained")[1] if ax is None else ax
-        self.figure_ = self.ax_.figure
-        return self.ax_
+        """Keep and return the axes to draw on, which are those of a new figure by default."""
+        if ax is None:
+            _, ax = plt.subplots(layout="constrained")
+        self.ax_ = ax
+        self.figure_ = ax.figure
+        return ax
 
     def _legend(self) -> None:
-        """Above the axes, where it covers no data."""
-        # Passing the labels keeps those that start with an underscore; they may be the user's.
+        """Draw the legend above the axes, where it covers no data."""
         artists = [artist for artist in self.ax_.get_children() if artist.get_gid() == "legend"]
-        labels = [str(artist.get_label()) for artist in artists]
+        # The labels are set afterwards, since matplotlib would drop a user's that starts with "_".
         legend = self.ax_.legend(
             artists,
-            [""] * len(labels),
+            [""] * len(artists),
             loc="lower left",
             bbox_to_anchor=(0, 1),
             ncols=4,
@@ -41,14 +49,22 @@ class Display:
             fontsize="small",
             borderaxespad=0.2,
         )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set(text=label, **PLAIN)
+        for text, artist in zip(legend.get_texts(), artists, strict=True):
+            text.set(text=str(artist.get_label()), **PLAIN)
 
 
-def feature_names(X: Data) -> list[str]:
+def steps_and_estimator(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
+    """The preprocessing steps and the final estimator, inside any pipelines and fitted searches."""
+    check_is_fitted(model)
+    steps, last = unwrap(model, "best_estimator_")
+    if hasattr(last, "cv_results_"):
+        raise ValueError("This search has no best_estimator_ to draw. Fit it with refit=True.")
+    return steps, last
+
+
+def feature_names(X: Data | Rows) -> list[str]:
+    """A frame's column names, or else those that scikit-learn would make up."""
     rows = as_rows(X)
-    return (
-        list(map(str, rows.columns))
-        if isinstance(rows, nw.DataFrame)
-        else [f"x{i}" for i in range(rows.shape[1])]
-    )
+    if isinstance(rows, nw.DataFrame):
+        return [str(name) for name in rows.columns]
+    return [f"x{i}" for i in range(rows.shape[1])]
