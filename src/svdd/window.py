@@ -24,10 +24,11 @@ class Windowed:
         vars(self).pop("_window", None)
 
     def _remember(self, X: Rows, **per_row: np.ndarray) -> None:
+        """Keep the end of these training rows, and of each array that has a value for each."""
         if self.window is None:
             self._forget()
             return
-        last = slice(max(X.shape[0] - self.window, 0), None)
+        last = _last_rows(X, self.window)
         kept = {name: values[last].copy() for name, values in per_row.items()}
         self._window = to_plain([Snapshot.of(X[last]), kept])
 
@@ -40,13 +41,17 @@ class Windowed:
             per_row = {
                 name: np.concatenate([old_values[name], new]) for name, new in per_row.items()
             }
-        elif vars(self).keys() & {"offset_", "support_"}:
+        elif "offset_" in vars(self) or "support_" in vars(self):  # a monitor or a sphere, fitted
             raise ValueError(
                 "This model was fitted without a window, so it kept no rows to add to. Call fit "
                 "again, now that window is set."
             )
-        last = slice(max(X.shape[0] - self.window, 0), None)
+        last = _last_rows(X, self.window)
         return X[last], {name: values[last] for name, values in per_row.items()}
+
+
+def _last_rows(X: Rows, n_rows: int) -> slice:
+    return slice(max(X.shape[0] - n_rows, 0), None)
 
 
 def has_window(estimator: Windowed) -> bool:

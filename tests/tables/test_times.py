@@ -1,7 +1,6 @@
 """Times as they are logged give the result of parsed ones, in a batch and in a stream."""
 
 import datetime as dt
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -29,9 +28,8 @@ TIMES = {
     "dotted text": pd.Index(DAYS.strftime("%d.%m.%Y 0:00")),
     "named text": pd.Index(DAYS.strftime("%b %d, %Y")),
     "a named offset": DAYS.tz_localize(dt.timezone(dt.timedelta(hours=5.5), "IST")),
+    "dateutil": DAYS.tz_localize(tz.gettz("Europe/Oslo")),
 }
-with suppress(AttributeError):  # pandas 3.0 cannot use the zones of dateutil 4
-    TIMES["dateutil"] = DAYS.tz_localize(tz.gettz("Europe/Oslo"))
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,8 @@ from svdd.runtime.arrays import Data, Results
 from svdd.runtime.threads import threads
 
 BATCH_VALUES = 2**21  # 16 MB of float64
-MIN_BATCH_ROWS, MAX_BATCH_ROWS = 32, 2**17
+MIN_BATCH_ROWS = 32  # however wide the rows, or the work for each call would dominate
+MAX_BATCH_ROWS = 2**17  # however narrow, since scoring keeps several vectors of this length
 
 # Checks a batch of the caller's rows, and returns one result for each.
 type RowFunction = Callable[[Rows], np.ndarray]
@@ -24,7 +25,8 @@ def batches(X: Rows, width: int = 1) -> Iterator[slice]:
     n_rows, n_values = X.shape
     if isinstance(X, sparse.sparray | sparse.spmatrix):
         n_values = X.nnz // max(n_rows, 1)
-    size = min(MAX_BATCH_ROWS, max(MIN_BATCH_ROWS, BATCH_VALUES // max(n_values, width, 1)))
+    n_fitting = BATCH_VALUES // max(n_values, width, 1)
+    size = min(max(n_fitting, MIN_BATCH_ROWS), MAX_BATCH_ROWS)
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
@@ -39,9 +41,11 @@ def map_rows(
 
     ``example`` makes up a row that shows whether the collection's columns are the right ones.
     """
-    if (lazy := as_dask(X)) is not None:
+    lazy = as_dask(X)
+    if lazy is not None:
         return _map_blocks(function, lazy, width, example)
     X = as_rows(X)
+    # Rows of a wrong shape go to the function whole, so that it can refuse them.
     is_long = len(X.shape) == 2 and X.shape[0] > MIN_BATCH_ROWS
     ranges = list(batches(X, width)) if is_long else []
     with threads(n_jobs):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
@@ -25,14 +25,13 @@ from svdd.inputs.validation import validate_weights
 from svdd.runtime.arrays import Column, Data, Floats, Matrix
 from svdd.runtime.threads import threads
 
-FAN_IN = 8
+FAN_IN = 8  # the summaries that one task adds up, and so holds in memory together
 
 
 class Summable(Protocol):
     def __add__(self, other: Self) -> Self: ...
 
 
-Summary = TypeVar("Summary", bound=Summable)
 # Some rows with their labels and weights, in memory or as Dask's promises of them.
 type Piece = tuple[Rows | DaskCollection, np.ndarray | None, np.ndarray | None]
 
@@ -56,25 +55,27 @@ class Blocks:
     @classmethod
     def of(cls, owner: type[BaseEstimator], X: Data, y: Column, sample_weight: Column) -> Self:
         lazy = as_dask(X)
-        if lazy is not None:
+        is_lazy = lazy is not None
+        if is_lazy:
             pieces, lengths = _dask_pieces(lazy)
             head = as_rows(example_row(lazy))
         else:
             rows = as_rows(X)
-            pieces, lengths = [rows], list(rows.shape[:1])
+            pieces = [rows]
+            lengths = list(rows.shape[:1])
             head = rows[:1] if len(rows.shape) == 2 else rows
         as_matrix(head)  # refuses a wrong shape before any pass
-        labels = _align("y", y, lengths, lazy is not None)
-        weights = _align("sample_weight", sample_weight, lengths, lazy is not None)
+        labels = _align("y", y, lengths, is_lazy)
+        weights = _align("sample_weight", sample_weight, lengths, is_lazy)
         starts = np.cumsum([0, *lengths]).tolist()
         aligned = list(zip(pieces, labels, weights, strict=True))
-        return cls(Header.of(owner, head), aligned, starts, lazy is not None)
+        return cls(Header.of(owner, head), aligned, starts, is_lazy)
 
     @property
     def n_rows(self) -> int:
         return self.starts[-1]
 
-    def summarise(
+    def summarise[Summary: Summable](
         self, function: Callable[[Batch], Summary], report: Callable[[float], None]
     ) -> Summary:
         """The sum of ``function`` over all batches. ``report`` gets the share that is done."""
@@ -83,9 +84,10 @@ class Blocks:
         import dask
 
         # As tasks of their own, these travel to each worker once, not with every block.
-        shared = dask.delayed(function, traverse=False), dask.delayed(self.header, traverse=False)
+        shared_function = dask.delayed(function, traverse=False)
+        shared_header = dask.delayed(self.header, traverse=False)
         level = [
-            dask.delayed(_summarise_in_task)(*shared, piece, start)
+            dask.delayed(_summarise_in_task)(shared_function, shared_header, piece, start)
             for piece, start, stop in zip(self.pieces, self.starts, self.starts[1:], strict=False)
             if stop > start
         ]
@@ -104,10 +106,12 @@ def _summarise_block[Summary: Summable](
     start: int,
     report: Callable[[float], None],
 ) -> Summary:
-    X, y, weights = as_rows(piece[0]), *piece[1:]
+    block, y, weights = piece
+    X = as_rows(block)
 
     def summarise(rows: slice) -> Summary:
-        n_rows, first = rows.stop - rows.start, start + rows.start
+        n_rows = rows.stop - rows.start
+        first = start + rows.start
         try:
             with counting_from(first):
                 values = header.read(X[rows])
@@ -140,7 +144,8 @@ def _dask_pieces(X: DaskCollection) -> tuple[list[DaskCollection], list[int]]:
         lengths = dask.compute(*map(dask.delayed(len), pieces))
     elif X.ndim == 2:
         X = _with_known_chunks(X).rechunk({1: -1})
-        pieces, lengths = X.to_delayed().ravel(), X.chunks[0]
+        pieces = X.to_delayed().ravel()
+        lengths = X.chunks[0]
     else:
         raise ValueError(f"X must have two dimensions, but this Dask collection has {X.ndim}.")
     if sum(lengths) == 0:
@@ -151,7 +156,9 @@ def _dask_pieces(X: DaskCollection) -> tuple[list[DaskCollection], list[int]]:
 def _with_known_chunks(values: DaskCollection) -> DaskCollection:
     if hasattr(values, "to_dask_array"):
         values = values.optimize().to_dask_array()
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+    if np.isnan(values.shape).any():
+        return values.copy().compute_chunk_sizes()  # it works in place
+    return values
 
 
 def _align(name: str, values: Column, lengths: list[int], lazily: bool) -> list[np.ndarray | None]:
@@ -166,4 +173,5 @@ def _align(name: str, values: Column, lengths: list[int], lazily: bool) -> list[
         raise ValueError(f"{name} has shape {column.shape}, but X has {sum(lengths)} rows.")
     if not stays_lazy:
         return list(np.split(column, np.cumsum(lengths)[:-1]))
-    return list(column.rechunk((tuple(lengths), *column.shape[1:])).to_delayed().ravel())
+    chunks = tuple(lengths), *column.shape[1:]
+    return list(column.rechunk(chunks).to_delayed().ravel())

@@ -1,7 +1,6 @@
 """Tell the containers of rows apart, and index them alike. Frames go through narwhals."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -47,7 +46,8 @@ def as_rows(X: Data | Rows) -> Rows:
         raise ValueError("X has masked values. Fill them in, or drop their rows.")
     if isinstance(X, np.ndarray | nw.DataFrame):
         return X
-    if (lazy := as_dask(X)) is not None:
+    lazy = as_dask(X)
+    if lazy is not None:
         return as_rows(lazy.compute())
     if isinstance(X, sparse.sparray | sparse.spmatrix):
         return as_csr(X)
@@ -72,7 +72,8 @@ def library_of(X: Rows) -> nw.Implementation:
 
 def column_values(series: nw.Series[Any]) -> np.ndarray:
     """A column as an array, with its gaps. Times are in UTC."""
-    dtype, is_pandas = series.dtype, series.implementation.is_pandas_like()
+    dtype = series.dtype
+    is_pandas = series.implementation.is_pandas_like()
     if isinstance(dtype, nw.Categorical | nw.Enum) and not is_pandas:  # to_numpy loses the nulls
         return np.array(series.to_list(), object)
     if isinstance(dtype, nw.Int128 | nw.UInt128):
@@ -80,17 +81,38 @@ def column_values(series: nw.Series[Any]) -> np.ndarray:
     return series.to_numpy()
 
 
+def without_time_categories(series: nw.Series[Any]) -> nw.Series[Any]:
+    """A pandas categorical of times as plain times, and any other column as it is."""
+    column: Any = series.to_native()
+    categories: Any = getattr(getattr(column, "dtype", None), "categories", None)
+    if not series.implementation.is_pandas_like() or categories is None:
+        return series
+    if categories.dtype.kind not in "mM":
+        return series
+    return nw.from_native(column.astype(categories.dtype), series_only=True)
+
+
 def as_items(X: Data, always: bool = False) -> Any:
-    """An array of texts, graphs or whatever else is no table of numbers; None for such a table."""
-    is_table = not isinstance(X, list | tuple | np.ndarray) and getattr(X, "ndim", 2) == 2
-    with suppress(ValueError):  # rows of different lengths
-        array = None if is_table else np.asarray(X)
-        if array is None or (array.ndim == 2 and array.dtype.kind not in "US"):
-            if not always:
-                return None
-        elif isinstance(X, np.ndarray):
-            return X
+    """An array of texts, graphs or whatever else is no table of numbers.
+
+    For such a table it is None, or if ``always``, an array that holds each row as one object.
+    """
+    if _is_table(X):
+        if not always:
+            return None
+    elif isinstance(X, np.ndarray):
+        return X
     return np.fromiter(X, object)  # type: ignore[arg-type]
+
+
+def _is_table(X: Data) -> bool:
+    if not isinstance(X, list | tuple | np.ndarray) and getattr(X, "ndim", 2) == 2:
+        return True  # a frame or a sparse matrix
+    try:
+        array = np.asarray(X)
+    except ValueError:  # the rows differ in length
+        return False
+    return array.ndim == 2 and array.dtype.kind not in "US"
 
 
 def native(X: Rows) -> Data:
@@ -107,12 +129,13 @@ def with_columns(X: Rows, columns: Mapping[int, np.ndarray | nw.Series[Any]]) ->
         for position, values in columns.items():
             out[:, position] = values
         return out
-    names, library = X.columns, X.implementation
-    series = [
-        values if isinstance(values, nw.Series) else nw.new_series("new", values, backend=library)  # type: ignore[arg-type]
-        for values in columns.values()
-    ]
-    return X.with_columns([s.alias(names[i]) for i, s in zip(columns, series, strict=True)])
+    names = X.columns
+    replacements = []
+    for position, values in columns.items():
+        if not isinstance(values, nw.Series):
+            values = nw.new_series("new", values, backend=X.implementation)  # type: ignore[arg-type]
+        replacements.append(values.alias(names[position]))
+    return X.with_columns(replacements)
 
 
 def shaped_like(X: Data | Rows, values: np.ndarray) -> Results:

@@ -29,6 +29,7 @@ class Header:
         names = _names(X)
         if len(X.shape) == 2 and X.shape[1] == self.n_columns and names == self.names:
             return
+        # scikit-learn words the error or the warning, given an estimator that has this header.
         stand_in = self.owner()
         self.publish(stand_in)
         validate_data(stand_in, native(X), reset=False, skip_check_array=True)

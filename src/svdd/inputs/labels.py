@@ -24,6 +24,7 @@ def check_complete(y: Column) -> None:
 
 def as_labels(y: Column, n_rows: int) -> np.ndarray:
     """Return ``y``, which may be a column, as one label for each row."""
+    # As objects, so that a list such as ["ok", -1] does not turn into text.
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
@@ -62,13 +63,8 @@ class Classes(NamedTuple):
 
 def find_classes(y: Column, weights: Floats) -> Classes:
     """Number the classes that have weight. There must be two at least."""
-    if y is None:
-        raise ValueError("A classifier requires y to be passed, but the target y is None.")
-    labels = np.asarray(y)
-    if labels.ndim != 1 or labels.dtype.kind == "c":
-        labels = column_or_1d(labels, warn=True)
-    labels = as_labels(labels, len(weights))
-    if labels.dtype.kind not in "biuU":  # the others cannot be regression targets, and it is slow
+    labels = _as_target(y, len(weights), "classifier")
+    if labels.dtype.kind not in "biuU":  # these kinds always pass the check, which is slow
         check_classification_targets(labels)
     names, codes = np.unique(labels, return_inverse=True)
     has_weight = np.bincount(codes, weights) > 0
@@ -77,18 +73,14 @@ def find_classes(y: Column, weights: Floats) -> Classes:
             "A classifier needs at least two classes with positive weight, but y has only one "
             f"class: {names[has_weight].tolist()[0]!r}. For a single class, use SVDD."
         )
-    codes = (np.cumsum(has_weight) - 1)[codes]
+    position_among_weighted = np.cumsum(has_weight) - 1
+    codes = position_among_weighted[codes]
     return Classes(names[has_weight], codes, names[~has_weight].tolist(), labels)
 
 
 def as_responses(y: Column, n_rows: int) -> Floats:
     """Return ``y`` as one number for each row."""
-    if y is None:
-        raise ValueError("A regressor requires y to be passed, but the target y is None.")
-    responses = np.asarray(y)
-    if responses.ndim != 1 or responses.dtype.kind == "c":
-        responses = column_or_1d(responses, warn=True)
-    responses = as_labels(responses, n_rows)
+    responses = _as_target(y, n_rows, "regressor")
     try:
         responses = responses.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -96,6 +88,16 @@ def as_responses(y: Column, n_rows: int) -> Floats:
     if not np.abs(responses).max() <= LARGEST_VALUE:
         raise ValueError(f"Input y contains NaN, infinity or a value beyond {LARGEST_VALUE:g}.")
     return responses
+
+
+def _as_target(y: Column, n_rows: int, owner: str) -> np.ndarray:
+    """The ``y`` of a supervised fit, with scikit-learn's own errors and warnings."""
+    if y is None:
+        raise ValueError(f"A {owner} requires y to be passed, but the target y is None.")
+    target = np.asarray(y)
+    if target.ndim != 1 or target.dtype.kind == "c":
+        target = column_or_1d(target, warn=True)
+    return as_labels(target, n_rows)
 
 
 def group_names(groups: Column, n_rows: int) -> np.ndarray:
@@ -111,5 +113,6 @@ def find_groups(groups: Column, n_rows: int) -> Indices | None:
     """A number for each row's group, in the order in which the groups first appear."""
     if groups is None:
         return None
-    _, firsts, positions = np.unique(group_names(groups, n_rows), True, True)
-    return np.argsort(np.argsort(firsts))[positions]
+    distinct = np.unique_all(group_names(groups, n_rows))
+    rank_of_first_row = np.argsort(np.argsort(distinct.indices))
+    return rank_of_first_row[distinct.inverse_indices]

@@ -1,4 +1,4 @@
-"""Read rows as float64, with errors that name the column, the first row and the mend."""
+"""Read rows as float64, with errors that name the column, the first row and the remedy."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,15 +14,15 @@ from svdd.inputs.structure import canonical
 from svdd.runtime.arrays import Floats, Matrix
 
 LARGEST_VALUE = 1e100  # sums of squares stay finite
-REAL_KINDS = "biuf"
+REAL_KINDS = "biuf"  # NumPy's kinds for booleans, integers and floats
 
 
 class CellError(ValueError):
-    """A cell that cannot be used. Its arguments are the fault, the row and the mend."""
+    """A cell that cannot be used. Its arguments are the fault, the row and the remedy."""
 
     def __str__(self) -> str:
-        fault, row, mend = self.args
-        return f"{fault}, first in row {row}. {mend}"
+        fault, row, remedy = self.args
+        return f"{fault}, first in row {row}. {remedy}"
 
 
 @contextmanager
@@ -31,23 +31,28 @@ def counting_from(first_row: int) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        fault, row, mend = error.args
-        error.args = fault, first_row + row, mend
+        fault, row, remedy = error.args
+        error.args = fault, first_row + row, remedy
         raise
 
 
 def as_matrix(X: Rows) -> Matrix:
     """Finite float64 rows, which are copied only if they must be."""
-    names = X.columns if isinstance(X, nw.DataFrame) else None
-    values = _frame_values(X) if isinstance(X, nw.DataFrame) else X
+    if isinstance(X, nw.DataFrame):
+        names = X.columns
+        values = _frame_values(X)
+    else:
+        names = None
+        values = X
     check_shape(values)
     if not isinstance(values, np.ndarray):
         values = canonical(values)
     elif values.dtype.kind in REAL_KINDS:
-        values = np.require(values, np.float64, ["C", "A", "E"])
+        values = np.require(values, np.float64, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
     else:
         values = _parse(np.asarray(values), names)
     entries = values if isinstance(values, np.ndarray) else values.data
+    # NaN fails both comparisons.
     if entries.size and not (entries.min() >= -LARGEST_VALUE and entries.max() <= LARGEST_VALUE):
         _refuse_first_bad_number(values, names)
     return values
@@ -62,13 +67,14 @@ def check_shape(X: Rows) -> None:
 
 
 def describe(column: int, names: Sequence[object] | None) -> str:
-    return f"column {column if names is None else names[column]!r}"
+    name = column if names is None else names[column]
+    return f"column {name!r}"
 
 
 def separator_advice(name: object, cell: object) -> str | None:
-    """The mend for text that shows a file to have been read with the wrong settings."""
+    """The remedy for text that shows a file to have been read with the wrong settings."""
     text = str(cell)
-    if re.fullmatch(r"\s*[-+]?[\d.]*\d,\d+\s*", text):
+    if re.fullmatch(r"\s*[-+]?[\d.,]*\d,\d+(\.\d+)?\s*", text):
         return "Read the file with decimal=',' or with thousands=',', whichever its comma marks."
     for mark in ";\t|,":
         if mark in text and mark in str(name):
@@ -81,10 +87,12 @@ def _frame_values(frame: Frame) -> np.ndarray | Matrix:
         return np.empty(frame.shape)
     if frame.implementation.is_pandas_like():
         table = frame.to_native()
-        if hasattr(table.dtypes.array[0], "fill_value"):
+        begins_sparse = hasattr(table.dtypes.array[0], "fill_value")
+        if begins_sparse:
             with suppress(AttributeError, ValueError):  # unless every column is sparse around zero
                 return table.sparse.to_coo().tocsr()
-        if (values := table.to_numpy()).dtype.kind in REAL_KINDS:
+        values = table.to_numpy()
+        if values.dtype.kind in REAL_KINDS:
             return values
     schema = frame.schema
     for name, dtype in schema.items():
@@ -113,15 +121,17 @@ def _parse(cells: np.ndarray, names: Sequence[object] | None) -> Floats:
             where = describe(column, names)
             if isinstance(error, TypeError) and isinstance(cell, dict | list | set | tuple):
                 raise TypeError(f"In {where} of X, row {row}: {error}") from None
-            mend = separator_advice(where, cell) or "Mend the cells, or encode or drop the column."
+            advice = separator_advice(where, cell)
+            remedy = advice or "Mend the cells, or encode or drop the column."
             kind = "string" if isinstance(cell, str) else type(cell).__name__
             fault = f"Input X holds the {kind} {str(cell)!r}, which is no number, in {where}"
-            raise CellError(fault, row, mend) from None
+            raise CellError(fault, row, remedy) from None
     return values
 
 
 def is_absent(cell: object) -> bool:
     """Whether a cell is None, NaN, NaT or pandas' NA, which alone are not equal to themselves."""
+    # A comparison with NA gives NA, which has no truth value, so the answer is read as text.
     return cell is None or str(cell != cell) in ("True", "<NA>")
 
 
@@ -130,7 +140,8 @@ def _refuse_first_bad_number(X: Matrix, names: Sequence[object] | None) -> NoRet
         row, column = np.argwhere(~(np.abs(X) <= LARGEST_VALUE))[0].tolist()
     else:
         entry = np.argmin(np.abs(X.data) <= LARGEST_VALUE)
-        row, column = int(np.searchsorted(X.indptr, entry, "right")) - 1, int(X.indices[entry])
+        row = int(np.searchsorted(X.indptr, entry, "right")) - 1
+        column = int(X.indices[entry])
     refuse_number(X[row, column], row, describe(column, names))
 
 
@@ -138,10 +149,13 @@ def refuse_number(value: float, row: int, where: str) -> NoReturn:
     """Say why a value that is NaN or out of range cannot be used."""
     if np.isnan(value):
         fault = "NaN, an empty cell,"
-        mend = "Drop such rows or fill them with SimpleImputer. SVDDMonitor takes them as they are."
+        remedy = (
+            "Drop such rows or fill them with SimpleImputer. SVDDMonitor takes them as they are."
+        )
     elif np.isinf(value):
-        fault, mend = "infinity", "Drop such rows, or mend the step that produced them."
+        fault = "infinity"
+        remedy = "Drop such rows, or mend the step that produced them."
     else:
         fault = f"a value beyond {LARGEST_VALUE:g} in size, whose square would overflow,"
-        mend = "Rescale the column, or drop such rows."
-    raise CellError(f"Input X contains {fault} in {where}", row, mend)
+        remedy = "Rescale the column, or drop such rows."
+    raise CellError(f"Input X contains {fault} in {where}", row, remedy)

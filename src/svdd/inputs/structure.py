@@ -5,7 +5,9 @@ from scipy import sparse
 
 from svdd.runtime.arrays import Indices, Mask, Matrix, Sparse
 
-MIN_SPARSE_COLUMNS, MAX_DENSITY = 24, 0.35
+# With fewer columns, or with a larger share of entries, dense loops are faster than sparse ones.
+MIN_SPARSE_COLUMNS = 24
+MAX_DENSITY = 0.35
 
 
 def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
@@ -16,10 +18,10 @@ def as_csr(X: sparse.sparray | sparse.spmatrix) -> Sparse:
         for axis, positions in enumerate(X.coords):
             _check_positions(positions, len(X.data), X.shape[axis])
     elif X.format in ("csr", "csc", "bsr"):
-        shape = X.shape[::-1] if X.format == "csc" else X.shape
-        n_lines, length = np.divide(shape, X.blocksize) if X.format == "bsr" else shape
-        _check_starts(X.indptr, int(n_lines), min(len(X.indices), len(X.data)))
-        _check_positions(X.indices[: X.indptr[-1]], X.indptr[-1], int(length))
+        n_lines, line_length = _compressed_shape(X)
+        _check_starts(X.indptr, n_lines, min(len(X.indices), len(X.data)))
+        n_entries = X.indptr[-1]
+        _check_positions(X.indices[:n_entries], n_entries, line_length)
     else:
         return as_csr(X.tocsr())
     return X.tocsr()
@@ -48,7 +50,8 @@ def dense_if_full(X: Matrix) -> Matrix:
     """Short or well filled sparse rows are faster dense, and then round as dense ones do."""
     if isinstance(X, np.ndarray):
         return X
-    is_full = X.shape[1] < MIN_SPARSE_COLUMNS or X.nnz > MAX_DENSITY * X.shape[0] * X.shape[1]
+    n_rows, n_columns = X.shape
+    is_full = n_columns < MIN_SPARSE_COLUMNS or X.nnz > MAX_DENSITY * n_rows * n_columns
     return X.toarray() if is_full else X
 
 
@@ -60,21 +63,41 @@ def used_columns(X: Sparse) -> Indices | None:
 def narrowed(X: Sparse, used: Indices) -> tuple[Sparse, Mask]:
     """``X[:, used]``, at a cost that follows the entries, and which entries it keeps."""
     places = np.searchsorted(used, X.indices)
-    is_kept = np.append(used, -1)[places] == X.indices
-    parts = X.data[is_kept], places[is_kept], np.append(0, np.cumsum(is_kept))[X.indptr]
-    return sparse.csr_array(parts, shape=(X.shape[0], max(len(used), 1))), is_kept
+    is_kept = np.append(used, -1)[places] == X.indices  # -1 is for columns beyond the last used
+    n_kept_before = np.append(0, np.cumsum(is_kept))
+    arrays = X.data[is_kept], places[is_kept], n_kept_before[X.indptr]
+    shape = X.shape[0], max(len(used), 1)
+    return sparse.csr_array(arrays, shape=shape), is_kept
 
 
 def without_empty_columns(X: Matrix) -> Matrix:
     """``X``, with its empty columns dropped if they are a burden."""
-    if isinstance(X, np.ndarray) or (used := used_columns(X)) is None:
+    if isinstance(X, np.ndarray):
         return X
-    return narrowed(X, used)[0]
+    used = used_columns(X)
+    return X if used is None else narrowed(X, used)[0]
+
+
+def _compressed_shape(X: sparse.sparray | sparse.spmatrix) -> tuple[int, int]:
+    """The number of lines that ``indptr`` counts, and the length of one."""
+    n_rows, n_columns = X.shape
+    if X.format == "csc":
+        return n_columns, n_rows
+    if X.format == "bsr":
+        block_rows, block_columns = X.blocksize
+        return n_rows // block_rows, n_columns // block_columns
+    return n_rows, n_columns
 
 
 def _check_starts(starts: np.ndarray, n_lines: int, n_entries: int) -> None:
-    is_sound = starts.shape == (n_lines + 1,) and starts.dtype.kind in "iu"
-    if not is_sound or starts[0] != 0 or starts[-1] > n_entries or (starts[1:] < starts[:-1]).any():
+    is_sound = (
+        starts.shape == (n_lines + 1,)
+        and starts.dtype.kind in "iu"
+        and starts[0] == 0
+        and starts[-1] <= n_entries
+        and (starts[1:] >= starts[:-1]).all()
+    )
+    if not is_sound:
         raise ValueError(
             f"The sparse matrix is malformed: its indptr must be {n_lines + 1} integers that start "
             f"at 0, never fall, and end within its {n_entries} entries."

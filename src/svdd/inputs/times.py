@@ -5,7 +5,7 @@ Text that could mean more than one date, such as 01/02/2024, is not guessed at.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from numbers import Real
@@ -15,8 +15,9 @@ from zoneinfo import ZoneInfo
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from svdd.inputs.containers import Frame, Rows, column_values
-from svdd.inputs.numbers import is_absent
+from svdd.inputs.containers import Frame, Rows, column_values, without_time_categories
+from svdd.inputs.numbers import REAL_KINDS, is_absent
+from svdd.inputs.sampling import evenly
 from svdd.inputs.zones import is_zone_name, local_seconds, zone_name, zone_of
 from svdd.runtime.arrays import Floats, Indices
 
@@ -27,6 +28,14 @@ DATES = [  # the forms that have one meaning
     re.compile(r"(?P<day>\d\d?)[- ](?P<month>[A-Za-z]{3})[a-z]*[- ](?P<year>\d{4})"),
     re.compile(r"(?P<month>[A-Za-z]{3})[a-z]* (?P<day>\d\d?),? (?P<year>\d{4})"),
 ]
+CLOCK = re.compile(
+    r"(?P<hour>\d\d?)(?P<mark>[:.])(?P<minute>\d\d)((?P=mark)(?P<second>\d\d))?(?!\d)"
+)
+DIGITS = re.compile(
+    r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?"
+)
+NUMBER = re.compile(r"\s*-?\d+(\.\d*)?([eE][-+]?\d+)?\s*")
+N_SAMPLED = 20  # cells, of which most must be times; parsing them all to find out would be slow
 EPOCH = datetime(1970, 1, 1)
 YEAR_2001 = 1e9  # in epoch seconds
 YEAR_2100 = 4.1e9
@@ -49,6 +58,7 @@ class Times(NamedTuple):
     seconds: Floats
     local: Floats  # as the clock on the wall shows them
     original: np.ndarray | nw.Series[Any]  # the caller's column
+    where: str  # as an error names that column
     is_naive: bool  # whether they were given with no hint of their zone
     zone: str | None = None  # the IANA name of the zone of ``local``, if it is known
     is_converted: bool = False  # whether to show them as datetimes, in place of the originals
@@ -83,31 +93,32 @@ class Times(NamedTuple):
 
 
 def find_times(X: Rows, columns: Sequence[int] | None = None, index: bool = True) -> Times | None:
-    """A frame's ``index`` of times, or else the first of these columns that holds any.
+    """A frame's ``index`` of times, or else the first of these columns, which are known as times.
 
-    By default they are the frame's columns that are not numeric.
+    By default, it is the first column of a frame that holds times other than numbers.
     """
-    candidates: Iterator[np.ndarray | nw.Series[Any]]
-    if isinstance(X, nw.DataFrame):
-        level = time_index(X) if index else None
-        if level is not None:
-            return read_times(level)
-        if columns is None:
-            columns = [i for i, dtype in enumerate(X.schema.values()) if not dtype.is_numeric()]
-        candidates = (X.get_column(X.columns[i]) for i in columns)
+    if not isinstance(X, nw.DataFrame):
+        return read_times(X[:, columns[0]], f"column {columns[0]}") if columns else None
+    level = time_index(X) if index else None
+    if level is not None:
+        return read_times(level, "the index")
+    if columns is None:
+        names = [name for name, dtype in X.schema.items() if not dtype.is_numeric()]
+        names = [name for name in names if holds_times(column_values(X.get_column(name)))]
     else:
-        candidates = (X[:, i] for i in columns or ())
-    return next(filter(None, map(read_times, candidates)), None)
+        names = [X.columns[position] for position in columns]
+    return read_times(X.get_column(names[0]), f"column {names[0]!r}") if names else None
 
 
 def time_index(frame: Frame) -> nw.Series[Any] | None:
     """The first level of a pandas frame's index that holds times."""
     for level in index_levels(frame):
-        if level.dtype.kind in "biuf":
-            holds_times = is_epoch(level.to_numpy(np.float64, na_value=np.nan))
+        if level.dtype.kind in REAL_KINDS:
+            is_timed = is_epoch(level.to_numpy(np.float64, na_value=np.nan))
         else:
-            holds_times = any(map(moment, level.dropna()[:1]))
-        if holds_times:
+            sample = level[evenly(np.flatnonzero(level.notna()), N_SAMPLED)].to_numpy()
+            is_timed = holds_times(sample) or _spell_epochs(sample)
+        if is_timed:
             return nw.from_native(level.to_series().reset_index(drop=True), series_only=True)
     return None
 
@@ -120,33 +131,48 @@ def index_levels(X: Rows) -> list[Any]:
     return [index.get_level_values(level) for level in range(index.nlevels)]
 
 
-def read_times(column: np.ndarray | nw.Series[Any]) -> Times | None:
-    """None unless the column holds times. Any number counts as one."""
-    values = column if isinstance(column, np.ndarray) else column_values(column)
+def holds_times(values: np.ndarray, numbers: bool = False) -> bool:
+    """Whether most of a sample of these cells are times, or if allowed, ``numbers``."""
+    if values.dtype.kind in "mM":
+        return True
+    if values.dtype.kind in REAL_KINDS:
+        return numbers and values.dtype != bool
+    sample = [cell for cell in evenly(values, N_SAMPLED).tolist() if not is_absent(cell)]
+    read = any_moment if numbers else moment
+    n_times = sum(read(cell) is not None for cell in sample)
+    return n_times > len(sample) / 2
+
+
+def _spell_epochs(cells: np.ndarray) -> bool:
+    """One cell of text, such as "-", turns a whole column of epoch numbers into text."""
+    found = [time.seconds for time in map(any_moment, cells.tolist()) if time is not None]
+    return len(found) > len(cells) / 2 and is_epoch(np.array(found))
+
+
+def read_times(column: np.ndarray | nw.Series[Any], where: str) -> Times:
+    """Read a column that is known to be meant as times. Any number counts as one."""
+    if isinstance(column, np.ndarray):
+        values = column
+    else:
+        column = without_time_categories(column)
+        values = column_values(column)
+
     if values.dtype.kind in "iuf":
         seconds = epoch_seconds(values.astype(np.float64))
-        return Times(seconds, seconds, column, is_naive=False, zone="UTC")
+        return Times(seconds, seconds, column, where, is_naive=False, zone="UTC")
+
     if values.dtype.kind not in "mM":
-        return _read_cells(values.tolist(), column)
+        cells = values.tolist()
+        seconds, local, is_naive = np.array([any_moment(cell) or NO_MOMENT for cell in cells]).T
+        has_text = any(isinstance(cell, str) for cell in cells)
+        return Times(seconds, local, column, where, bool(is_naive.all()), is_converted=has_text)
 
     seconds = _seconds_since_epoch(values)
-    zone = None if isinstance(column, np.ndarray) else zone_of(column)
-    if zone is None or isinstance(column, np.ndarray):
-        return Times(seconds, seconds, column, is_naive=True)
+    if isinstance(column, np.ndarray) or (zone := zone_of(column)) is None:
+        return Times(seconds, seconds, column, where, is_naive=True)
     name = zone_name(column)
-    name = name if is_zone_name(name) else None
-    return Times(seconds, local_seconds(seconds, zone), column, is_naive=False, zone=name)
-
-
-def _read_cells(cells: list[Any], column: np.ndarray | nw.Series[Any]) -> Times | None:
-    """Text or objects, if most of a sample of them are times."""
-    sample = [cell for cell in cells[:: len(cells) // 20 + 1] if not is_absent(cell)]
-    n_times = sum(moment(cell) is not None for cell in sample)
-    if n_times <= len(sample) / 2:
-        return None
-    seconds, local, is_naive = np.array([moment(cell) or NO_MOMENT for cell in cells]).T
-    has_text = any(isinstance(cell, str) for cell in cells)
-    return Times(seconds, local, column, bool(is_naive.all()), is_converted=has_text)
+    local = local_seconds(seconds, zone)
+    return Times(seconds, local, column, where, False, name if is_zone_name(name) else None)
 
 
 def moment(cell: Any) -> Moment | None:
@@ -170,9 +196,11 @@ def moment(cell: Any) -> Moment | None:
 
 def any_moment(cell: Any) -> Moment | None:
     """`moment` of a cell that is known to be meant as a time, and so may be a number."""
+    if isinstance(cell, str) and NUMBER.fullmatch(cell):
+        cell = float(cell)
     if not isinstance(cell, Real) or isinstance(cell, np.timedelta64):
         return moment(cell)
-    if math.isnan(cell):
+    if not math.isfinite(cell):
         return None
     seconds = float(epoch_seconds(np.float64(cell)))  # type: ignore[arg-type]
     return Moment(seconds, seconds, is_naive=False)
@@ -188,9 +216,18 @@ def is_epoch(numbers: Floats) -> bool:
     seconds = epoch_seconds(numbers[~np.isnan(numbers)])
     if len(seconds) == 0 or seconds.min() < YEAR_2001 or seconds.max() > YEAR_2100:
         return False
+    if len(seconds) == 1:
+        return True
     steps = np.diff(seconds)
-    against, along = sorted([np.sum(steps > 0), np.sum(steps < 0)])
-    return bool(len(seconds) == 1 or 10 * against < along)
+    n_against, n_along = sorted([np.sum(steps > 0), np.sum(steps < 0)])
+    # 2024030118 is an epoch time too, in the year 2034.
+    return bool(n_against < n_along / 10) and not are_dates_in_digits(seconds)
+
+
+def are_dates_in_digits(numbers: Floats) -> bool:
+    """Whether a sample of these numbers all read as yyyymmdd, with or without a time of day."""
+    sample = evenly(numbers, N_SAMPLED).tolist()
+    return all(number.is_integer() and DIGITS.fullmatch(f"{number:.0f}") for number in sample)
 
 
 def as_datetimes(seconds: Floats) -> np.ndarray:
@@ -215,8 +252,11 @@ def _parse(text: str) -> datetime | None:
     if match is None:
         return None
     time_of_day = text[match.end() :].strip(" ,T") or "00:00"
-    if time_of_day[1:2] == ":":
-        time_of_day = f"0{time_of_day}"
+    # ISO 8601 wants two digits for the hour, and colons where some countries write full stops.
+    clock = CLOCK.match(time_of_day)
+    if clock is not None:
+        with_colons = f"{clock['hour']:0>2}:{clock['minute']}:{clock['second'] or '00'}"
+        time_of_day = with_colons + time_of_day[clock.end() :]
     month = match["month"].lower()
     try:
         month_number = int(month) if month.isdigit() else MONTHS.index(month) + 1

@@ -14,7 +14,7 @@ from svdd.runtime.jit import compiled
 from svdd.runtime.threads import SECONDS_PER_SCANNED_VALUE, spread
 
 FLOAT32_NOISE = 1e-5  # relative; a precomputed matrix may have been computed in float32
-STRIP = 16  # rows compared with their mirror image at once
+STRIP = 16  # rows compared with their mirror image at once, which fills two cache lines
 
 
 def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
@@ -30,9 +30,11 @@ def check_precomputed(X: Matrix, *, distances: bool, training: bool) -> None:
         raise ValueError("Negative values in data passed as precomputed distances.")
     if not training:
         return
-    largest, asymmetry = np.zeros((2, -(-len(X) // STRIP)))
+    n_strips = math.ceil(len(X) / STRIP)
+    largest = np.zeros(n_strips)
+    asymmetry = np.zeros(n_strips)
     task = partial(_compare_with_transpose, read_only(X), largest, asymmetry)
-    spread(task, len(largest), X.size * SECONDS_PER_SCANNED_VALUE)
+    spread(task, n_strips, X.size * SECONDS_PER_SCANNED_VALUE)
     noise = FLOAT32_NOISE * largest.max()
     if asymmetry.max() > noise:
         raise ValueError(f"A precomputed {name} matrix must be symmetric: try (X + X.T) / 2.")
@@ -50,13 +52,17 @@ def _compare_with_transpose(
 ) -> None:
     """For each strip of rows, the largest size of an entry, and of its gap to its mirror image."""
     for strip in range(first, stop):
-        top, size, gap = strip * STRIP, 0.0, 0.0
+        top = strip * STRIP
+        size = 0.0
+        gap = 0.0
         # Half way round from the diagonal, so that all strips are equal work.
         for step in range(min(len(X) // 2 + STRIP + 1, len(X))):
-            j = np.uintp((top + step) % len(X))
+            j = np.uintp((top + step) % len(X))  # unsigned, to skip the test for negative indices
             for i in range(np.uintp(top), np.uintp(min(top + STRIP, len(X)))):
-                size, gap = max(size, abs(X[j, i])), max(gap, abs(X[j, i] - X[i, j]))
-        largest[strip], gaps[strip] = size, gap
+                size = max(size, abs(X[j, i]))
+                gap = max(gap, abs(X[j, i] - X[i, j]))
+        largest[strip] = size
+        gaps[strip] = gap
 
 
 def validate_weights(sample_weight: Column, n_rows: int, *, partial: bool = False) -> Floats:
@@ -86,7 +92,10 @@ def check_number(
     *,
     integer: bool = False,
 ) -> None:
-    """Refuse all but a number in the interval. Unlike ``check_scalar``, that includes NaN."""
+    """Refuse all but a number in the interval. Unlike ``check_scalar``, this refuses NaN too.
+
+    ``ends`` are the interval's brackets: "[)" includes ``low`` and excludes ``high``.
+    """
     number = math.nan
     if isinstance(value, Real) and (isinstance(value, Integral) or not integer):
         number = float(value)
@@ -102,7 +111,9 @@ def check_number(
 def check_option(name: str, value: object, options: Collection[str], also: str = "") -> None:
     """Refuse all but one of ``options``. ``also`` names what the caller has already let through."""
     if not (isinstance(value, str) and value in options):
-        listed = ", ".join(map(repr, options)) + (f", or {also}" if also else "")
+        listed = ", ".join(map(repr, options))
+        if also:
+            listed += f", or {also}"
         raise ValueError(f"{name} must be one of {listed}, but got {value!r}.")
 
 

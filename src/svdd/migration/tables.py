@@ -1,7 +1,10 @@
-"""Give the columns of a monitor of format 4 or earlier the timing that it kept elsewhere."""
+"""Convert the columns of a monitor of format 4 or earlier, and the times of its streams."""
 
 import math
+import unicodedata
 from typing import Any
+
+import numpy as np
 
 from svdd.runtime.plain import KIND, to_plain
 from svdd.tables.clocks import STEP_TOLERANCE, Position, Timing
@@ -28,11 +31,26 @@ def with_timing(state: Saved, long_gap: float) -> Saved:
         if not isinstance(saved, dict) or KIND not in saved:
             return saved
         if saved[KIND] in COLUMN_TAGS:
-            return saved | {"timing": to_plain(timing)}
+            return _columns(saved) | {"timing": to_plain(timing)}
         moved = MOVED.get(saved[KIND])
         return {name: convert(part) for name, part in saved.items() if name != moved}
 
     return state | {name: convert(state[name]) for name in ("_columns", "_scorer", "_habits")}
+
+
+def _columns(saved: Saved) -> Saved:
+    """Only the reasons said which roles were given, and which times were epoch numbers."""
+    reasons = np.array(saved["reasons"])
+    return saved | {
+        "given": np.flatnonzero(reasons == "given in roles"),
+        "epochs": np.flatnonzero(reasons == "epoch times"),
+        "levels": [[_composed(level) for level in levels] for levels in saved["levels"]],
+    }
+
+
+def _composed(level: float | str) -> float | str:
+    """Cells are now read with their accents composed."""
+    return unicodedata.normalize("NFC", level) if isinstance(level, str) else level
 
 
 def with_position(stream: Saved) -> Saved:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svdd.inputs.blocks import Blocks, Summary
+from svdd.inputs.blocks import Blocks, Summable
 from svdd.inputs.labels import warn_of_unmatched_label
 from svdd.inputs.validation import validate_weights
 from svdd.kernels import Basis, Expansion, Point
@@ -37,7 +37,9 @@ def train_confined(
 ) -> SphereFit:
     """Solve exactly on a sample, refine that sphere on all rows, and set its radius on all rows."""
 
-    def run_pass(title: str, function: Callable[..., Summary], **options: object) -> Summary:
+    def run_pass[Summary: Summable](
+        title: str, function: Callable[..., Summary], **options: object
+    ) -> Summary:
         with progress(title, settings.verbose) as report:
             function = partial(function, outlier_label=outlier_label, **options)
             return blocks.summarise(function, lambda done: report(done, f"{blocks.n_rows:,} rows"))

@@ -1,6 +1,8 @@
 """What the cells of an exported table hold: numbers, text, or nothing."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import NamedTuple
@@ -13,8 +15,20 @@ from svdd.inputs.numbers import REAL_KINDS, CellError, is_absent, separator_advi
 from svdd.runtime.arrays import Floats, Indices, Mask
 
 type Entry = float | str  # NaN for a cell that holds nothing
+
 TRUTHS = {"true": 1.0, "false": 0.0}
 MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
+FILLERS = ",;|-\N{EN DASH}\N{EM DASH}_?. \t"  # a cell of only these is blank
+NOTHING = [
+    spell(word)
+    for word in ("none", "null", "n/a", "na")
+    for spell in (str.lower, str.title, str.upper)
+]
+# What spreadsheets and process historians write where they have no reading.
+STATUS = re.compile(
+    r"#.*|error|invalid|timeout|(bad|comm|i/o|scan|calc)\b.*|no (data|result|sample)|not connect.*",
+    re.IGNORECASE,
+)
 
 
 class Cells(NamedTuple):
@@ -25,38 +39,40 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, column: np.ndarray, missing: Sequence[Entry] = (), where: str = "") -> Cells:
-        """Codes in ``missing`` count as nothing. Errors say ``where`` the column is."""
+        """The sentinels in ``missing`` count as nothing. Errors say ``where`` the column is."""
         seen: dict[Entry, int] = {}
         try:
             positions = [seen.setdefault(value, len(seen)) for value in map(entry, column.tolist())]
         except TypeError as error:
             raise TypeError(f"In {where} of X: {error}. Drop the column.") from None
-        entries = [
-            math.nan if missing and (e in missing or number(e) in missing) else e for e in seen
-        ]
+        entries = list(seen)
+        if missing:
+            entries = [math.nan if is_listed(value, missing) else value for value in entries]
         return cls(entries, np.array(positions, np.intp))
 
     @property
     def values(self) -> list[Entry]:
-        return [value for value in self.entries if value == value]
+        return [value for value in self.entries if not is_blank(value)]
 
     @property
     def words(self) -> list[str]:
-        """The texts that spell no number."""
-        return [e for e in self.entries if isinstance(e, str) and number(e) != number(e)]
+        return [str(value) for value in self.entries if is_word(value)]
 
     def numbers(self) -> Floats:
         """Each row's number, or NaN where it has none."""
-        return np.array(list(map(number, self.entries)))[self.positions]
+        return np.array([number(value) for value in self.entries])[self.positions]
 
     def readings(self, where: str) -> Floats:
         """A sensor's numbers. A word is a gap, unless a digit shows that it may hide a reading."""
         for word in self.words:
-            if any(map(str.isdigit, word)) and word != "#DIV/0!":
-                advice = separator_advice(where, word)
-                fault = f"X holds {word!r} in {'' if advice else 'numeric '}{where}"
-                mend = advice or "Make it a plain number, or list it in missing_values."
-                raise CellError(fault, self.first_row(word), mend)
+            if not any(map(str.isdigit, word)) or word == "#DIV/0!":
+                continue
+            row = self.first_row(word)
+            advice = separator_advice(where, word)
+            if advice:
+                raise CellError(f"X holds {word!r} in {where}", row, advice)
+            remedy = "Make it a plain number, or list it in missing_values."
+            raise CellError(f"X holds {word!r} in numeric {where}", row, remedy)
         return self.numbers()
 
     def labels(self, levels: list[Entry]) -> Floats:
@@ -64,29 +80,39 @@ class Cells(NamedTuple):
 
         Texts must be spelt alike. A number, whose spelling is lost, matches any text for it.
         """
-        places: dict[Entry, int] = {value: i for i, value in enumerate(levels)}
-        as_numbers: dict[Entry, int] = {number(value): i for value, i in places.items()} | places
-        found = [
-            places.get(e, places.get(number(e), len(levels)))
-            if isinstance(e, str)
-            else as_numbers.get(e, len(levels))
-            for e in self.entries
-        ]
-        return np.where([e == e for e in self.entries], found, np.nan)[self.positions]
+        unseen = len(levels)
+        by_value = {level: i for i, level in enumerate(levels)}
+        by_number: dict[Entry, int] = {number(level): i for i, level in enumerate(levels)}
+
+        def label(value: Entry) -> float:
+            if is_blank(value):
+                return math.nan
+            if value in by_value:
+                return by_value[value]
+            if isinstance(value, str):
+                return by_value.get(number(value), unseen)
+            return by_number.get(value, unseen)
+
+        return np.array([label(value) for value in self.entries], np.float64)[self.positions]
 
     def first_row(self, value: Entry) -> int:
         return int(np.argmax(self.positions == self.entries.index(value)))
 
 
 def entry(cell: object) -> Entry:
-    """A cell as a number or as stripped text, or as the one NaN if it is blank."""
+    """A cell as a number or as stripped text.
+
+    Every blank cell gives the same object, ``math.nan``, so that a dict counts them as one.
+    """
     if isinstance(cell, dict | list | set | tuple | np.ndarray):
         raise TypeError(f"argument must be a string or a real number, not {type(cell).__name__}")
     if isinstance(cell, Real | np.bool_):
-        return float(cell) if cell == cell else math.nan
+        value = float(cell)
+        return math.nan if math.isnan(value) else value
     text = "" if is_absent(cell) else str(cell).strip()
-    is_filler = text.strip(",;|-–—_?. \t").lower() in ("", "nan")  # noqa: RUF001
-    return math.nan if is_filler else text
+    if text.strip(FILLERS).lower() in ("", "nan"):
+        return math.nan
+    return unicodedata.normalize("NFC", text)  # an accent may be stored in two ways
 
 
 def number(value: Entry) -> float:
@@ -95,7 +121,9 @@ def number(value: Entry) -> float:
         return float(value)
     except ValueError:
         text = str(value).translate(MINUS_SIGNS)
-        return number(text) if text != value else TRUTHS.get(text.lower(), math.nan)
+    if text != value:
+        return number(text)
+    return TRUTHS.get(text.lower(), math.nan)
 
 
 def is_blank(value: Entry) -> bool:
@@ -105,6 +133,15 @@ def is_blank(value: Entry) -> bool:
 def is_word(value: Entry) -> bool:
     """Whether this is a text that spells no number."""
     return isinstance(value, str) and math.isnan(number(value))
+
+
+def is_status(value: Entry) -> bool:
+    """Whether this is a word for a reading that is missing."""
+    return value in NOTHING or bool(STATUS.fullmatch(str(value)))
+
+
+def is_listed(value: Entry, sentinels: Sequence[Entry]) -> bool:
+    return value in sentinels or number(value) in sentinels
 
 
 def raw_columns(X: Rows, positions: Sequence[int]) -> Iterator[np.ndarray]:
@@ -120,7 +157,8 @@ def raw_columns(X: Rows, positions: Sequence[int]) -> Iterator[np.ndarray]:
 
 def has_two_values(values: Floats) -> Mask:
     """Which columns have at most two different readings, as switches do."""
-    return ~((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
+    is_between = (values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))
+    return ~is_between.any(axis=0)
 
 
 def is_empty(values: Floats) -> Mask:
@@ -130,9 +168,11 @@ def is_empty(values: Floats) -> Mask:
 
 def carried_forward(values: Floats) -> Floats:
     """The readings less their column's first, with the last one standing in each gap."""
-    is_present, everything = values == values, np.arange(values.shape[1])
+    is_present = ~np.isnan(values)
     if is_present.all():
         return values - values[0]
-    firsts = is_present.argmax(axis=0)
-    latest = np.maximum.accumulate(np.where(is_present, np.arange(len(values))[:, None], firsts))
-    return np.nan_to_num(values[latest, everything] - values[firsts, everything])
+    rows = np.arange(len(values))[:, None]
+    columns = np.arange(values.shape[1])
+    first = is_present.argmax(axis=0)
+    latest = np.maximum.accumulate(np.where(is_present, rows, first))
+    return np.nan_to_num(values[latest, columns] - values[first, columns])

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svdd.inputs.containers import as_frame
-from svdd.inputs.numbers import REAL_KINDS, is_absent
+from svdd.inputs.numbers import REAL_KINDS, describe, is_absent
 from svdd.inputs.times import NO_MOMENT, Moment, any_moment, as_datetime, is_epoch, moment
 from svdd.runtime.arrays import Floats
 from svdd.tables.columns import Columns
+from svdd.tables.missing import check_missing_time
 
 
 class Row(NamedTuple):
@@ -34,7 +35,7 @@ def read_row(row: Any, time: object, columns: Columns, names: list[Any]) -> Row:
 
     if time is None and label is None and not other_cells and not len(columns.clocks):
         return Row(values, NO_MOMENT, None, None)
-    for cell, found in _times(time, label, cells, other_cells, columns):
+    for cell, found in _times(time, label, cells, other_cells, columns, names):
         if found is not None:
             return Row(values, found, _shown(cell, found, columns), label)
     return Row(values, NO_MOMENT, None, label)
@@ -109,7 +110,12 @@ def _as_cells(row: Any, n_columns: int) -> np.ndarray:
 
 
 def _times(
-    time: object, label: object, cells: np.ndarray, other_cells: list[Any], columns: Columns
+    time: object,
+    label: object,
+    cells: np.ndarray,
+    other_cells: list[Any],
+    columns: Columns,
+    names: list[Any],
 ) -> Iterator[tuple[object, Moment | None]]:
     """Each place that may hold the row's time, with what it holds, in a batch's order of choice."""
     if not is_absent(time):
@@ -118,13 +124,24 @@ def _times(
             raise TypeError(f"time must be a time, a duration or a number, but got {time!r}.")
         yield time, found
 
-    own_cells = [cells[0, position] for position in columns.ranked_clocks]
     if columns.given_clocks:
-        yield from ((cell, any_moment(cell)) for cell in own_cells)
+        yield from _own_time(cells, columns, names)
     for level in label if isinstance(label, tuple) else [label]:
         yield level, _time_in_index(level)
-    yield from ((cell, any_moment(cell)) for cell in own_cells)
+    yield from _own_time(cells, columns, names)
     yield from ((cell, moment(cell)) for cell in other_cells)
+
+
+def _own_time(
+    cells: np.ndarray, columns: Columns, names: list[Any]
+) -> Iterator[tuple[object, Moment | None]]:
+    """The cell in the column that gave the history its times, if there is one."""
+    for position in columns.ranked_clocks[:1]:
+        cell = cells[0, position]
+        found = any_moment(cell)
+        if found is None:
+            check_missing_time(cell, columns.missing, describe(position, names), row=0)
+        yield cell, found
 
 
 def _time_in_index(label: object) -> Moment | None:
@@ -133,7 +150,7 @@ def _time_in_index(label: object) -> Moment | None:
     if found is not None:
         return found
     found = any_moment(label)
-    return found if found and is_epoch(np.array([label], np.float64)) else None
+    return found if found and is_epoch(np.array([found.seconds])) else None
 
 
 def _shown(cell: object, time: Moment, columns: Columns) -> object:
