@@ -62,12 +62,11 @@ class Expansion:
 
         With a ``margin``, they are exact that close to the level, and the same in any batch.
         """
-        if not self.weights.any():
+        is_single_row = X.shape[0] == 1 and margin is None  # it is soonest done exactly
+        if is_single_row or not self.weights.any():
             return self.sums(X)
         if margin is not None:
             return self._settled_sums(X, level, margin)
-        if X.shape[0] == 1:
-            return self.sums(X)
         floor = self._floor_that_pays(X, level)
         if floor is None:
             return self._settled_sums(X, level, margin=None)
