@@ -40,9 +40,8 @@ def _sparse_loops() -> None:
 
 
 def _stored_loops() -> None:
-    X = _rows(100, 300)
+    X = _rows(100, 3)
     _fit_sphere(cdist(X, X), "precomputed")
-    _fit_sphere(X)  # such wide rows go through the cache
 
 
 def _classifier_loops() -> None:

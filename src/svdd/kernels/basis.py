@@ -20,11 +20,8 @@ from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.runtime.threads import take_rows
 
 MIN_MERGED_VECTORS = 256  # among fewer, looking for copies takes longer than scoring them
-# A batch is tried in float32 if it has this many rows and kernel values, beside which the trial
-# costs little. Float32 takes under half the time, so it pays if it settles this share of the rows.
-MIN_FLOAT32_BATCH = 256
-MIN_FLOAT32_VALUES = 500_000
-MIN_SETTLED_SHARE = 0.6
+MIN_FLOAT32_VALUES = 500_000  # in a batch; with fewer, trying float32 costs more than it saves
+MIN_SETTLED_SHARE = 0.6  # float32 takes under half the time, so it pays if it settles this share
 
 
 @dataclass(frozen=True)
@@ -148,7 +145,7 @@ class Basis:
         """
         table, rows = self.read(X)
         may_skip = not same_in_any_batch
-        is_small = len(rows) < MIN_FLOAT32_BATCH or len(rows) * len(self) < MIN_FLOAT32_VALUES
+        is_small = len(rows) * len(self) < MIN_FLOAT32_VALUES
         if (may_skip and is_small) or self.float32 is None:
             return in_float64(table, rows)
         errors = self.float32.errors(table, rows)

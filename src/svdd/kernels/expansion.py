@@ -11,7 +11,7 @@ from svdd.kernels.backends.base import Backend
 from svdd.kernels.backends.costs import SECONDS_PER_VALUE
 from svdd.kernels.backends.dense import DenseBackend
 from svdd.kernels.backends.sparse import SparseBackend
-from svdd.kernels.basis import MIN_FLOAT32_BATCH, Basis
+from svdd.kernels.basis import MIN_FLOAT32_VALUES, Basis
 from svdd.kernels.bounds.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR, Floor, could_pay, pays
 from svdd.kernels.kernel import Kernel
 from svdd.kernels.origins import squared_norms, subtract_row, trial_rows, typical_row
@@ -88,7 +88,7 @@ class Expansion:
         """A lower bound on the sums, if it is cheap and puts enough of ``X`` above the level."""
         basis = self.basis
         n_rows = X.shape[0]
-        if n_rows < MIN_FLOAT32_BATCH or basis.float32 is None:
+        if n_rows * len(basis) < MIN_FLOAT32_VALUES or basis.float32 is None:
             return None
         basis.check(X)
         seconds_per_value = basis.float32.backend.seconds_per_value

@@ -21,7 +21,8 @@ from svdd.runtime.threads import take_rows
 LARGEST_DIAGONAL = 1e250  # leaves room to multiply by coefficients and to add
 MIN_FLOAT32_ROWS = 1500  # fewer would not repay the second look at the rows that matter
 LARGEST_BLOCK_ERROR = 1e-3  # with more in its values, a block would misguide the solver's steps
-# A quadratic form is summed in stripes. With 16, it computes only a 16th more than half the matrix.
+# A quadratic form is summed in stripes. With 16, it computes only a 16th more than half the matrix,
+# and each stripe has rows enough for many threads.
 MAX_STRIPES = 16
 MIN_STRIPE_ROWS = 384  # fewer would not repay packing the stripe's columns
 

@@ -16,7 +16,6 @@ from svdd.kernels.backends.base import PlainPack, ProfileBackend
 from svdd.kernels.backends.stored import StoredBackend
 from svdd.kernels.profiles import Profile
 from svdd.runtime.arrays import Floats, Indices, Matrix
-from svdd.runtime.jit import compiled
 
 MIN_SECONDS_PER_VALUE = 4e-9  # cheaper values are recomputed about as fast as memory is read
 # A row is admitted once parts of it have cost this many times the whole. So a row that is never
@@ -129,21 +128,8 @@ class CachedBackend(ProfileBackend[None, PlainPack]):
         for batch in batches(space):
             pack = arguments.pack(self.index[new[batch]])
             computed = arguments.block(arguments.own, self.index[others], pack)
-            _scatter_transposed(computed, others, space[batch])
+            space[batch, others] = computed.T
             # The matrix is symmetric, so the rows that are kept already hold the rest.
             known = self.store[:n_used].take(new[batch], axis=1)
-            _scatter_transposed(known[self.slots[kept]], kept, space[batch])
+            space[batch, kept] = known[self.slots[kept]].T
         self.slots[new] = n_used + np.arange(len(new))
-
-
-STRIP_ROWS = 32  # of a block, which stay in the first-level cache while they are read down
-
-
-@compiled
-def _scatter_transposed(block: Floats, columns: Indices, out: Floats) -> None:
-    """``out[:, columns] = block.T``."""
-    for top in range(0, len(columns), STRIP_ROWS):
-        for j in range(len(out)):
-            for i in range(top, min(top + STRIP_ROWS, len(columns))):
-                column = columns[np.uintp(i)]
-                out[j, np.uintp(column)] = block[np.uintp(i), j]
