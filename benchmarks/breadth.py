@@ -1,6 +1,7 @@
 """Many classes, wide rows, single rows, grids and ONNX: our time over the peer's."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import svm
@@ -10,14 +11,17 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.datasets import generated
-from benchmarks.measuring import isolated, seconds, table
+from benchmarks.measuring import first_rows, isolated, seconds, table
 from svdd import SVDD
 from svdd.svm import SVC
 
 
 def small_classes(n_classes, n_rows, n_features):
-    rng, y = np.random.default_rng(0), np.arange(n_classes * n_rows) % n_classes
-    return rng.normal(size=(n_classes, n_features))[y] + rng.normal(size=(len(y), n_features)), y
+    """A cloud of ``n_rows`` rows for each class."""
+    rng = np.random.default_rng(0)
+    y = np.arange(n_classes * n_rows) % n_classes
+    centres = rng.normal(size=(n_classes, n_features))
+    return centres[y] + rng.normal(size=(len(y), n_features)), y
 
 
 def embeddings(n_features):
@@ -27,14 +31,28 @@ def embeddings(n_features):
     return np.tanh(X @ layer).astype(np.float32), y
 
 
+class Timings(NamedTuple):
+    """Seconds, and the labels of the batch."""
+
+    fit: float
+    batch: float
+    one_row: float
+    labels: np.ndarray
+
+
 def _timed(model, X, y):
-    y = y if is_classifier(model) else None
-    model.fit(
-        X[:300, :300] if model.kernel == "precomputed" else X[:300], None if y is None else y[:300]
-    )
-    fit, rows = seconds(partial(model.fit, X, y), 10, budget=3), X[:1000]
-    batch = seconds(partial(model.predict, rows), 10, budget=1)
-    return fit, batch, seconds(partial(model.predict, X[:1]), 200, budget=1), model.predict(rows)
+    if not is_classifier(model):
+        y = None
+    few_rows, few_labels = first_rows(X, y, 300)
+    if model.kernel == "precomputed":
+        few_rows = few_rows[:, :300]
+    model.fit(few_rows, few_labels)  # loads compiled code
+
+    rows = X[:1000]
+    fit = seconds(partial(model.fit, X, y), repeats=10, budget=3)
+    batch = seconds(partial(model.predict, rows), repeats=10, budget=1)
+    one_row = seconds(partial(model.predict, X[:1]), repeats=200, budget=1)
+    return Timings(fit, batch, one_row, model.predict(rows))
 
 
 def _one_dal(**options):
@@ -45,7 +63,6 @@ def _one_dal(**options):
 
 def classes(source):
     digits, labels = load_digits(return_X_y=True)
-    mnist, wide = source.raw("MNIST digits"), generated(6000, 768)
     cases = [
         ("100 classes of 10 rows", small_classes(100, 10, 20), {}),
         ("the same, linear", small_classes(100, 10, 20), {"kernel": "linear"}),
@@ -58,17 +75,23 @@ def classes(source):
         ("sector.scale, linear", source.raw("sector.scale"), {"kernel": "linear"}),
     ]
     pairs = [(name, SVC(**options), svm.SVC(**options), data) for name, data, options in cases]
-    sphere, plane = SVDD(sigma="scale"), svm.OneClassSVM(nu=0.05)
     pairs += [
-        ("SVDD on 1,797 x 384", sphere, plane, embeddings(384)),
-        ("MNIST digits, against oneDAL", SVC(C=10), _one_dal(C=10), mnist),
-        ("6,000 x 768, against oneDAL", SVC(), _one_dal(), wide),
+        ("SVDD on 1,797 x 384", SVDD(sigma="scale"), svm.OneClassSVM(nu=0.05), embeddings(384)),
+        ("MNIST digits, against oneDAL", SVC(C=10), _one_dal(C=10), source.raw("MNIST digits")),
+        ("6,000 x 768, against oneDAL", SVC(), _one_dal(), generated(6000, 768)),
     ]
     row = table("Case", "Our fit, s", "Fit", "Predict 1,000 rows", "Predict one", "Same labels")
-    for name, *models, data in pairs:
-        ours, peer = (isolated(_timed, model, *data) for model in models)
-        ratios = (f"{ours[i] / peer[i]:.2f}" for i in range(3))
-        row(name, ours[0], *ratios, f"{np.mean(ours[3] == peer[3]):.1%}")
+    for name, model, peer_model, (X, y) in pairs:
+        ours = isolated(_timed, model, X, y)
+        peer = isolated(_timed, peer_model, X, y)
+        row(
+            name,
+            ours.fit,
+            f"{ours.fit / peer.fit:.2f}",
+            f"{ours.batch / peer.batch:.2f}",
+            f"{ours.one_row / peer.one_row:.2f}",
+            f"{np.mean(ours.labels == peer.labels):.1%}",
+        )
 
 
 def deployment(source):
@@ -79,8 +102,9 @@ def deployment(source):
 
     row = table("Case", "Our time, s", "Ours / the peer's")
     grid = {"C": [0.1, 1, 10, 100], "gamma": [1e-4, 1e-3, 1e-2]}
-    searches = (GridSearchCV(kind(), grid) for kind in (SVC, svm.SVC))
-    ours, peer = (seconds(partial(s.fit, *load_digits(return_X_y=True)), 2) for s in searches)
+    digits = load_digits(return_X_y=True)
+    ours = seconds(partial(GridSearchCV(SVC(), grid).fit, *digits), repeats=2)
+    peer = seconds(partial(GridSearchCV(svm.SVC(), grid).fit, *digits), repeats=2)
     row("`GridSearchCV` on digits", ours, f"{ours / peer:.2f}")
 
     X, y, gamma = source.prepared("magic.gamma", 5000)
@@ -90,11 +114,13 @@ def deployment(source):
         "Gaussian classifier": (SVC(), svm.SVC()),
         "sphere": (SVDD(0.1, sigma=gamma**-0.5), svm.OneClassSVM(nu=0.1, gamma=gamma)),
     }
-    for name, models in pairs.items():
-        timings = []
-        for export, model in zip((to_onnx, skl2onnx.to_onnx), models, strict=True):
-            session = InferenceSession(
-                export(model.fit(X, y if is_classifier(model) else None), rows).SerializeToString()
-            )
-            timings.append(seconds(partial(session.run, None, {"X": rows}), 30))
-        row(f"ONNX Runtime on 1,000 rows, {name}", timings[0], f"{timings[0] / timings[1]:.2f}")
+
+    def seconds_in_onnx(model, export):
+        model.fit(X, y if is_classifier(model) else None)
+        session = InferenceSession(export(model, rows).SerializeToString())
+        return seconds(partial(session.run, None, {"X": rows}), repeats=30)
+
+    for name, (model, peer_model) in pairs.items():
+        ours = seconds_in_onnx(model, to_onnx)
+        peer = seconds_in_onnx(peer_model, skl2onnx.to_onnx)
+        row(f"ONNX Runtime on 1,000 rows, {name}", ours, f"{ours / peer:.2f}")

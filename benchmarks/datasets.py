@@ -52,6 +52,7 @@ SHAPES = {
     "letter.scale": (15_000, 16),
     "letter.scale.t": (5000, 16),
 }
+N_CLASSES = {"letter.scale": 26, "letter.scale.t": 26, "MNIST digits": 10, "sector.scale": 105}
 NOVELTY_SETS = [
     *("Ionosphere", "PageBlocks", "Pima", "WDBC", "annthyroid", "breastw", "campaign", "cardio"),
     *("cover", "fault", "glass", "letter", "magic.gamma", "mammography", "mnist", "optdigits"),
@@ -62,21 +63,27 @@ ENLARGED = "normal", "shuttle", "cover", "fault"
 
 def generated(n_rows, n_features, n_classes=2, seed=0):
     """Overlapping correlated clusters of unit variance, with each cluster in one class."""
-    shape, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    layout_rng = np.random.default_rng(0)  # so that every seed draws from the same clusters
+    rng = np.random.default_rng(seed + 1)
     n_clusters = max(8, n_classes)
-    mixing = shape.normal(size=(min(n_features, 20), n_features)) / min(n_features, 20) ** 0.5
+    n_factors = min(n_features, 20)
+    mixing = layout_rng.normal(size=(n_factors, n_features)) / n_factors**0.5
+    centres = layout_rng.normal(size=(n_clusters, n_factors))
     cluster = rng.integers(n_clusters, size=n_rows)
-    centres = shape.normal(size=(n_clusters, len(mixing)))
-    X = (0.7 * centres[cluster] + 0.7 * rng.normal(size=(n_rows, len(mixing)))) @ mixing
+    factors = 0.7 * centres[cluster] + 0.7 * rng.normal(size=(n_rows, n_factors))
+    X = factors @ mixing
     return X, cluster % n_classes
 
 
 @dataclass
 class Source:
+    """The public sets in a folder. Without one, generated rows of the same shapes stand in."""
+
     folder: Path | None
     earlier_commit: str | None = None
 
     def raw(self, name):
+        """A set's rows and labels, as they are published."""
         if self.folder is None:
             return self._stand_in(name)
         if name in NOVELTY_SETS or name == "InternetAds":
@@ -86,37 +93,43 @@ class Source:
             file = loadmat(self.folder / "classification" / "ijcnn1.mat")
             return sparse.csr_array(file["X"]).toarray(), file["y"].ravel().astype(int)
         if name == "MNIST digits":
-            images, labels = (
-                gzip.decompress(
-                    (self.folder / "classification" / f"t10k-{part}-ubyte.gz").read_bytes()
-                )
-                for part in ("images-idx3", "labels-idx1")
-            )
-            pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
-            return pixels / 255, np.frombuffer(labels, np.uint8, offset=8)
+            return self._mnist_digits()
         X, y = load_svmlight_file(str(self.folder / "libsvm" / f"{name}.bz2"))
         if name == "sector.scale":  # LIBSVM takes 32-bit indices alone
-            X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+            X.indices = X.indices.astype(np.int32)
+            X.indptr = X.indptr.astype(np.int32)
             return X, y.astype(int)
         return X.toarray(), y.astype(int)
 
+    def _mnist_digits(self):
+        folder = self.folder / "classification"
+        images = gzip.decompress((folder / "t10k-images-idx3-ubyte.gz").read_bytes())
+        labels = gzip.decompress((folder / "t10k-labels-idx1-ubyte.gz").read_bytes())
+        # The offsets skip each file's header.
+        pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
+        return pixels / 255, np.frombuffer(labels, np.uint8, offset=8)
+
     def _stand_in(self, name):
         n_rows, n_features = SHAPES.get(name, (3000, 10))
+        n_classes = N_CLASSES.get(name, 2)
         if name != "sector.scale":
-            n_classes = 26 if "scale" in name else 10 if name == "MNIST digits" else 2
             return generated(n_rows, n_features, n_classes, seed=len(name))
         rng = np.random.default_rng(0)
         X = sparse.random(n_rows, n_features, 0.003, "csr", random_state=rng)
-        return X, (X @ rng.normal(size=(n_features, 105))).argmax(axis=1)
+        return X, (X @ rng.normal(size=(n_features, n_classes))).argmax(axis=1)
 
     def prepared(self, name, n_rows=None):
         """Shuffled, standardised rows, their labels, and gamma = 1 / summed column variances."""
         X, y = self.raw(name)
         order = np.random.default_rng(0).permutation(len(y))[:n_rows]
-        X, y = X[order], y[order] % 2 if name == "sector.scale" else y[order]
+        X = X[order]
+        y = y[order]
+        if name == "sector.scale":
+            y = y % 2  # two classes, like the other sets
         if name not in ("a9a", "sector.scale"):
             X = StandardScaler().fit_transform(X)
-        return X, y, 1 / StandardScaler(with_mean=False).fit(X).var_.sum()
+        variances = StandardScaler(with_mean=False).fit(X).var_  # of sparse rows too
+        return X, y, 1 / variances.sum()
 
     def enlarged(self, name, n_rows):
         """Standardised rows of a set, drawn again with noise of 0.05; or three normal columns."""
@@ -128,8 +141,12 @@ class Source:
 
     def novelty(self, name):
         """Normal rows to train on, unseen normal rows, and anomalies, standardised on the first."""
-        (X, y), rng = self.raw(name), np.random.default_rng(0)
-        normal, anomalies = rng.permutation(X[y == 0]), rng.permutation(X[y == 1])[:500]
+        X, y = self.raw(name)
+        rng = np.random.default_rng(0)
+        normal = rng.permutation(X[y == 0])
+        anomalies = rng.permutation(X[y == 1])[:500]
         n_train = min(len(normal) // 2, 1500)
-        parts = normal[:n_train], normal[n_train : n_train + 2000], anomalies
-        return map(StandardScaler().fit(parts[0]).transform, parts)
+        train = normal[:n_train]
+        unseen = normal[n_train : n_train + 2000]
+        scaler = StandardScaler().fit(train)
+        return map(scaler.transform, (train, unseen, anomalies))

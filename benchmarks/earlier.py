@@ -16,10 +16,18 @@ from sklearn.datasets import load_iris
 
 import svdd
 from benchmarks.datasets import ENLARGED, generated
-from benchmarks.measuring import PREDICTED_ROWS, isolated, seconds, table, times
+from benchmarks.measuring import (
+    PREDICTED_ROWS,
+    first_rows,
+    isolated,
+    mean_times,
+    seconds,
+    table,
+    times,
+)
 from benchmarks.speed import CACHE, suite_cases
 
-ROUNDS = 2
+ROUNDS = 2  # the two sides take turns, so that a slow spell of the machine hits both
 
 
 @contextmanager
@@ -32,19 +40,23 @@ def checked_out(commit):
 
 
 def _timed(jobs):
+    """For each job, the seconds of ``fit``, ``predict`` and ``decision_function``."""
     timings = []
     for kind, options, X, y in jobs:
-        model, rows = getattr(svdd, kind)(**options), X[:PREDICTED_ROWS]
-        model.fit(X[:2000], None if y is None else y[:2000]).predict(rows)  # loads compiled code
-        fit = seconds(partial(model.fit, X, y), 7, budget=1)
-        methods = model.predict, model.decision_function
-        timings.append([fit, *(seconds(partial(m, rows), 9, budget=0.3) for m in methods)])
+        model = getattr(svdd, kind)(**options)
+        rows = X[:PREDICTED_ROWS]
+        model.fit(*first_rows(X, y, 2000)).predict(rows)  # loads compiled code
+        fit = seconds(partial(model.fit, X, y), repeats=7, budget=1)
+        predict = seconds(partial(model.predict, rows), repeats=9, budget=0.3)
+        decide = seconds(partial(model.decision_function, rows), repeats=9, budget=0.3)
+        timings.append([fit, predict, decide])
     return np.array(timings)
 
 
 def in_turns(folder, function, *arguments):
     """The least that ``function`` gives with the source in ``folder``, over that with today's."""
-    before, now = [], []
+    before = []
+    now = []
     for _ in range(ROUNDS):
         with patch.object(sys, "path", [folder, *sys.path]):  # a new process inherits it
             before.append(isolated(function, *arguments))
@@ -54,10 +66,13 @@ def in_turns(folder, function, *arguments):
 
 def _compiling():
     """Seconds for the first small fits, and for those of `svdd.compile` after them."""
-    (X, y), start = load_iris(return_X_y=True), time.perf_counter()
-    svdd.SVDD().fit(X).predict(X), svdd.SMOClassifier().fit(X, y).predict(X)
+    X, y = load_iris(return_X_y=True)
+    start = time.perf_counter()
+    svdd.SVDD().fit(X).predict(X)
+    svdd.SMOClassifier().fit(X, y).predict(X)
     small = time.perf_counter() - start
-    for job in runpy.run_path(Path(__file__).parents[1] / "src/svdd/compile.py")["JOBS"]:
+    todays_script = Path(__file__).parents[1] / "src/svdd/compile.py"  # the same jobs on both sides
+    for job in runpy.run_path(todays_script)["JOBS"]:
         job()
     return small, time.perf_counter() - start
 
@@ -67,8 +82,9 @@ def _from_an_empty_cache():
         return isolated(_compiling)
 
 
-def _at_scale(rows):
-    return [("SVDD", {"frac_error": 0.1, "sigma": X.var(0).sum() ** 0.5}, X, None) for X in rows]
+def _at_scale(tables):
+    """A job for each table: a sphere at the width of ``sigma="scale"``."""
+    return [("SVDD", {"frac_error": 0.1, "sigma": X.var(0).sum() ** 0.5}, X, None) for X in tables]
 
 
 def groups(source):
@@ -123,7 +139,8 @@ def run(source):
     with checked_out(source.earlier_commit) as folder:
         for name, jobs in groups(source).items():
             ratios = in_turns(folder, _timed, jobs)
-            row(name, *(times(*column) for column in ratios.T), ", ".join(map(times, ratios[:, 0])))
+            each_fit = ", ".join(map(times, ratios[:, 0]))
+            row(name, *mean_times(ratios), each_fit)
         small, everything = 1 / in_turns(folder, _from_an_empty_cache)
     print(
         f"\nCompiling takes {small:.2f} of the time for small fits, and {everything:.2f} for all."

@@ -19,64 +19,82 @@ MILLION = 10**6
 
 
 def _fit(model, X):
+    """The seconds to fit, and the labels of the training rows."""
     NystroemSVDD(n_components=50).fit(X[:40_000])  # loads compiled code
     return seconds(lambda: model.fit(X)), model.predict(X)
 
 
 def _fit_mapped(path, n_rows):
+    """The seconds to fit and to score, the MB that the fit adds, and the share rejected."""
     X = np.load(path, mmap_mode="r")[:n_rows]
-    model = NystroemSVDD().fit(X[:40_000])
-    fit, megabytes = with_peak_memory(lambda: seconds(lambda: model.fit(X), 1))
-    return fit, seconds(lambda: model.predict(X), 1), megabytes, model.frac_error_[0]
+    model = NystroemSVDD().fit(X[:40_000])  # loads compiled code
+    fit, megabytes = with_peak_memory(lambda: seconds(lambda: model.fit(X), repeats=1))
+    score = seconds(lambda: model.predict(X), repeats=1)
+    return fit, score, megabytes, model.frac_error_[0]
 
 
 def _fit_exactly(X):
     """Seconds, the share of them in which no work is shared out, and the memory added in MB."""
-    model, shared, run_team = SVDD(0.1, sigma=X.var(0).sum() ** 0.5).fit(X[:100_000]), [], Team.run
-
-    def timed(team, *work):
-        start = time.perf_counter()
-        run_team(team, *work)
-        shared.append((time.perf_counter() - start) * (team.size > 1))
-
+    model = SVDD(0.1, sigma=X.var(0).sum() ** 0.5)
+    model.fit(X[:100_000])  # loads compiled code
     fit, megabytes = with_peak_memory(lambda: seconds(lambda: model.fit(X), budget=3))
-    with patch.object(Team, "run", timed):
-        whole = seconds(lambda: model.fit(X), 1)
-    return fit, 1 - sum(shared) / whole, megabytes
+
+    shared_seconds = []
+    plain_run = Team.run
+
+    def timed_run(team, *work):
+        start = time.perf_counter()
+        plain_run(team, *work)
+        if team.size > 1:
+            shared_seconds.append(time.perf_counter() - start)
+
+    with patch.object(Team, "run", timed_run):
+        whole = seconds(lambda: model.fit(X), repeats=1)
+    return fit, 1 - sum(shared_seconds) / whole, megabytes
 
 
 def exact(source):
     row = table("Exact `SVDD`", "Rows", "Fit, s", "Growth", "Serial", "Memory over the data's")
     for name in ENLARGED:
-        last = None
-        for n_rows in (10**5, MILLION, 10 * MILLION)[: 2 + (name == "normal")]:
+        sizes = [100_000, MILLION]
+        if name == "normal":
+            sizes.append(10 * MILLION)
+        previous_fit = None
+        for n_rows in sizes:
             X = source.enlarged(name, n_rows)
             fit, serial, megabytes = isolated(_fit_exactly, X)
-            growth, last = times(fit / last) if last else "", fit
+            growth = times(fit / previous_fit) if previous_fit else ""
+            previous_fit = fit
             memory = times(1e6 * megabytes / X.nbytes)
-            row(
-                f"{name}, {X.shape[1]} columns", f"{n_rows:,}", fit, growth, f"{serial:.0%}", memory
-            )
+            title = f"{name}, {X.shape[1]} columns"
+            row(title, f"{n_rows:,}", fit, growth, f"{serial:.0%}", memory)
 
 
-def run(source):
+def compare_with_exact(source):
     row = table("Data", "Model", "Fit, s", "Labels equal to exact SVDD's")
-    cover = source.prepared("cover")[0]
+    cover, _, _ = source.prepared("cover")
     for sigma in "scale", "auto":
-        _, exact = isolated(_fit, SVDD(sigma=sigma), cover)
+        _, exact_labels = isolated(_fit, SVDD(sigma=sigma), cover)
         fit, labels = isolated(_fit, NystroemSVDD(sigma=sigma), cover)
-        row("cover", f'`NystroemSVDD(sigma="{sigma}")`', fit, f"{np.mean(labels == exact):.2%}")
+        agreement = np.mean(labels == exact_labels)
+        row("cover", f'`NystroemSVDD(sigma="{sigma}")`', fit, f"{agreement:.2%}")
 
-    X = generated(500_000, 10)[0]
-    peer = make_pipeline(
-        Nystroem(gamma=0.1, n_components=1024, random_state=0), SGDOneClassSVM(0.05, random_state=0)
-    )
-    models = {"`SVDD`": SVDD(sigma=10**0.5), "`NystroemSVDD`": NystroemSVDD(sigma=10**0.5)}
-    models["`Nystroem` + `SGDOneClassSVM`"] = peer
+    X, _ = generated(500_000, 10)
+    models = {
+        "`SVDD`": SVDD(sigma=10**0.5),
+        "`NystroemSVDD`": NystroemSVDD(sigma=10**0.5),
+        "`Nystroem` + `SGDOneClassSVM`": make_pipeline(
+            Nystroem(gamma=0.1, n_components=1024, random_state=0),
+            SGDOneClassSVM(0.05, random_state=0),
+        ),
+    }
     results = {name: isolated(_fit, model, X) for name, model in models.items()}
+    _, exact_labels = results["`SVDD`"]
     for name, (fit, labels) in results.items():
-        row("500,000 generated", name, fit, f"{np.mean(labels == results['`SVDD`'][1]):.2%}")
+        row("500,000 generated", name, fit, f"{np.mean(labels == exact_labels):.2%}")
 
+
+def mapped_rows():
     row = table(
         "Mapped rows", "Fit, s", "Score once, s", "Fit / score", "MB beyond the file", "Rejected"
     )
@@ -88,6 +106,10 @@ def run(source):
         rows.flush()
         for n_rows in MILLION, 3 * MILLION, 10 * MILLION:
             fit, score, megabytes, rejected = isolated(_fit_mapped, path, n_rows)
-            row(
-                f"{n_rows:,}", fit, score, times(fit / score), f"{megabytes:.0f}", f"{rejected:.4%}"
-            )
+            ratio = times(fit / score)
+            row(f"{n_rows:,}", fit, score, ratio, f"{megabytes:.0f}", f"{rejected:.4%}")
+
+
+def run(source):
+    compare_with_exact(source)
+    mapped_rows()

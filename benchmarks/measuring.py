@@ -4,6 +4,7 @@ import multiprocessing
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from subprocess import PIPE, Popen
 from typing import NamedTuple
 
@@ -12,11 +13,13 @@ from scipy import sparse
 from scipy.stats import gmean
 from sklearn.base import clone, is_classifier
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import gen_batches
 
 PREDICTED_ROWS = 10_000
+BUDGET_SECONDS = 6.0  # a job that takes longer is run only once
 
 
-def seconds(work, repeats=3, budget=6.0):
+def seconds(work, repeats=3, budget=BUDGET_SECONDS):
     """The fastest of a few runs, or of as many as start within the budget."""
     times = []
     while len(times) < repeats and sum(times) < budget:
@@ -26,9 +29,11 @@ def seconds(work, repeats=3, budget=6.0):
     return min(times)
 
 
+# Samples its parent's memory every 5 ms, until its input closes. It prints a line once it is ready.
 WATCHER = """
 import psutil, select, sys
-process, samples = psutil.Process().parent(), []
+process = psutil.Process().parent()
+samples = []
 while not select.select([sys.stdin], [], [], 0.005)[0]:
     info = process.memory_info()
     samples.append(info.rss - getattr(info, "shared", 0))
@@ -55,24 +60,33 @@ def isolated(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def first_rows(X, y, n_rows):
+    """The start of a data set, which may have no labels."""
+    return X[:n_rows], None if y is None else y[:n_rows]
+
+
 class Result(NamedTuple):
-    fit: float
+    fit: float  # seconds
     megabytes: float
-    predict: float
+    predict: float  # seconds
     scores: np.ndarray
     support: np.ndarray
     coefficients: np.ndarray
 
 
 def _measure(model, X, y):
-    warm = clone(model).fit(X[:500], None if y is None else y[:500])  # loads compiled code
-    warm.predict(X[:500])
-    first, megabytes = with_peak_memory(lambda: seconds(lambda: model.fit(X, y), 1))
-    fit = first if first > 6 else min(first, seconds(lambda: model.fit(X, y), 2))
+    clone(model).fit(*first_rows(X, y, 500)).predict(X[:500])  # loads compiled code
+    fit = partial(model.fit, X, y)
+    fit_seconds, megabytes = with_peak_memory(lambda: seconds(fit, repeats=1))
+    if fit_seconds <= BUDGET_SECONDS:
+        fit_seconds = min(fit_seconds, seconds(fit, repeats=2))
     rows = X[:PREDICTED_ROWS]
-    predict = seconds(lambda: model.predict(rows), budget=2)
-    b = model.dual_coef_.toarray() if sparse.issparse(model.dual_coef_) else model.dual_coef_
-    return Result(fit, megabytes, predict, model.decision_function(rows), model.support_, b[0])
+    predict_seconds = seconds(partial(model.predict, rows), budget=2)
+    scores = model.decision_function(rows)
+    coefficients = model.dual_coef_
+    if sparse.issparse(coefficients):
+        coefficients = coefficients.toarray()
+    return Result(fit_seconds, megabytes, predict_seconds, scores, model.support_, coefficients[0])
 
 
 def measure(model, X, y=None):
@@ -82,43 +96,54 @@ def measure(model, X, y=None):
 
 def kkt_gap(model, result, X, y, gamma):
     """The KKT gap over all rows, from scikit-learn's float64 kernels, in units of ``model.tol``."""
-    options = {"gamma": gamma, "degree": model.degree, "coef0": model.coef0, "filter_params": True}
     b = np.zeros(X.shape[0])
     b[result.support] = result.coefficients
-    vectors, size = X[result.support], 2 * 10**7 // len(result.support)
-    blocks = (X[start : start + size] for start in range(0, len(b), size))
-    sums = np.concatenate(
-        [
-            pairwise_kernels(rows, vectors, model.kernel, **options) @ b[result.support]
-            for rows in blocks
-        ]
-    )
+    sums = _kernel_sums(model, gamma, X, X[result.support], result.coefficients)
     if is_classifier(model):
         signs = np.where(y == y.max(), 1.0, -1.0)
-        gradient, lower, upper = (
-            sums - signs,
-            np.minimum(model.C * signs, 0),
-            np.maximum(model.C * signs, 0),
-        )
-    else:
-        sums, b = sums / b.sum(), b / b.sum()  # LIBSVM's coefficients sum to nu * n
-        diagonal = np.ones(len(b))
-        if model.kernel != "rbf":
-            norms = np.sum(X**2, axis=1)
-            diagonal = (
-                norms if model.kernel == "linear" else (gamma * norms + model.coef0) ** model.degree
-            )
-        gradient, lower, upper = sums - diagonal / 2, 0.0, 1 / (model.frac_error * len(b))
+        lower = np.minimum(model.C * signs, 0)
+        upper = np.maximum(model.C * signs, 0)
+        top, bottom = _kkt_interval(b, sums - signs, lower, upper)
+        return max(top - bottom, 0.0) / model.tol
 
-    slack = 1e-9 * np.abs(b).max()
-    top, bottom = gradient[b > lower + slack].max(), gradient[b < upper - slack].min()
-    if is_classifier(model):
-        scale = 1.0
-    elif model.kernel == "rbf":
-        scale = min(0.5 + top, 0.5 - top)  # the kernel sum on the sphere, or 1 less that
+    total = b.sum()  # 1 for a sphere, but nu * n for LIBSVM
+    sums = sums / total
+    b = b / total
+    gradient = sums - _kernel_diagonal(model, gamma, X) / 2
+    upper = 1 / (model.frac_error * len(b))
+    top, bottom = _kkt_interval(b, gradient, 0.0, upper)
+    if model.kernel == "rbf":
+        level = 0.5 + top  # the kernel sum on the sphere
+        scale = min(level, 1 - level)
     else:
-        scale = (b @ sums - 2 * top) / 2  # half the squared radius
+        squared_radius = b @ sums - 2 * top
+        scale = squared_radius / 2
     return max(top - bottom, 0.0) / (model.tol * scale)
+
+
+def _kkt_interval(b, gradient, lower, upper):
+    """The largest gradient whose coefficient can fall, and the smallest whose can rise."""
+    slack = 1e-9 * np.abs(b).max()
+    return gradient[b > lower + slack].max(), gradient[b < upper - slack].min()
+
+
+def _kernel_sums(model, gamma, X, vectors, coefficients):
+    options = {"gamma": gamma, "degree": model.degree, "coef0": model.coef0, "filter_params": True}
+    batch_rows = 2 * 10**7 // len(coefficients)  # 160 MB of kernel values
+    sums = [
+        pairwise_kernels(X[batch], vectors, model.kernel, **options) @ coefficients
+        for batch in gen_batches(X.shape[0], batch_rows)
+    ]
+    return np.concatenate(sums)
+
+
+def _kernel_diagonal(model, gamma, X):
+    if model.kernel == "rbf":
+        return np.ones(X.shape[0])
+    norms = np.sum(X**2, axis=1)
+    if model.kernel == "linear":
+        return norms
+    return (gamma * norms + model.coef0) ** model.degree
 
 
 def table(*headings):
@@ -137,4 +162,13 @@ def table(*headings):
 def times(*ratios):
     """A ratio, or the geometric mean of several."""
     ratio = gmean(ratios)
-    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x"
+    if ratio >= 10:
+        return f"{ratio:.0f}x"
+    if ratio >= 1:
+        return f"{ratio:.1f}x"
+    return f"{ratio:.2g}x"
+
+
+def mean_times(ratios):
+    """The geometric mean of each column of a table of ratios."""
+    return [times(*column) for column in zip(*ratios, strict=True)]

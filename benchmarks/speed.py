@@ -9,13 +9,15 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 
 import svdd.svm
 from benchmarks.datasets import generated
-from benchmarks.measuring import isolated, kkt_gap, measure, seconds, table, times
+from benchmarks.measuring import isolated, kkt_gap, mean_times, measure, seconds, table, times
 from svdd import SVDD, SMOClassifier
 
 CACHE = {"cache_size": 1000}
 
 
 class Case(NamedTuple):
+    """A data set, and the parameters with which every library fits it."""
+
     name: str
     X: Any
     y: np.ndarray
@@ -27,7 +29,8 @@ class Case(NamedTuple):
 
 
 def case(source, name, n_rows=None):
-    return Case(name, *source.prepared(name, n_rows), {})
+    X, y, gamma = source.prepared(name, n_rows)
+    return Case(name, X, y, gamma, options={})
 
 
 def compare_spheres(cases, mean=False):
@@ -35,23 +38,27 @@ def compare_spheres(cases, mean=False):
         *("SVDD", "Fit, s", "LIBSVM, s", "Fit", "Predict", "MB: ours, LIBSVM"),
         *("Gap / tol: ours, LIBSVM", "Score difference"),
     )
-    ratios = []
+    nu = 0.1
+    all_ratios = []
     for name, X, _, gamma, options in cases:
-        model = SVDD(0.1, sigma=gamma**-0.5, **options, **CACHE)
+        model = SVDD(nu, sigma=gamma**-0.5, **options, **CACHE)
         ours = measure(model, X)
         shared = {key: value for key, value in options.items() if key != "tol"}  # its units differ
-        peer = measure(OneClassSVM(nu=0.1, gamma=gamma, **shared, **CACHE), X)
-        gaps, difference = f"{kkt_gap(model, ours, X, None, gamma):.2f}", "another problem"
-        if model.kernel == "rbf":  # with other kernels, OneClassSVM fits a plane and not a sphere
+        peer = measure(OneClassSVM(nu=nu, gamma=gamma, **shared, **CACHE), X)
+
+        gaps = f"{kkt_gap(model, ours, X, None, gamma):.2f}"
+        if model.kernel == "rbf":
             gaps += f", {kkt_gap(model, peer, X, None, gamma):.0f}"
-            difference = f"{np.abs(ours.scores - 2 * peer.scores / (0.1 * X.shape[0])).max():.0e}"
-        ratios.append((peer.fit / ours.fit, peer.predict / ours.predict))
+            in_our_units = 2 * peer.scores / (nu * X.shape[0])
+            difference = f"{np.abs(ours.scores - in_our_units).max():.0e}"
+        else:  # OneClassSVM then fits a plane, and not a sphere
+            difference = "another problem"
+        ratios = [peer.fit / ours.fit, peer.predict / ours.predict]
+        all_ratios.append(ratios)
         memory = f"{ours.megabytes:.0f}, {peer.megabytes:.0f}"
-        row(name, ours.fit, peer.fit, *map(times, ratios[-1]), memory, gaps, difference)
+        row(name, ours.fit, peer.fit, *map(times, ratios), memory, gaps, difference)
     if mean:
-        row(
-            "**Geometric mean**", "", "", *(times(*r) for r in zip(*ratios, strict=True)), *[""] * 3
-        )
+        row("**Geometric mean**", "", "", *mean_times(all_ratios), "", "", "")
 
 
 def compare_classifiers(cases, mean=False):
@@ -61,29 +68,43 @@ def compare_classifiers(cases, mean=False):
         *("SMOClassifier", "Fit, s", "Fit: LIBSVM", "Fit: oneDAL", "Predict: LIBSVM"),
         *("Predict: oneDAL", "MB: ours, LIBSVM, oneDAL", "Gap / tol", "Score difference"),
     )
-    ratios = []
+    all_ratios = []
     for name, X, y, gamma, options in cases:
-        models = [kind(gamma=gamma, **options, **CACHE) for kind in (SMOClassifier, SVC, OneDalSVC)]
-        ours, *peers = results = [measure(model, X, y) for model in models]
-        ratios.append([p.fit / ours.fit for p in peers] + [p.predict / ours.predict for p in peers])
-        memory = ", ".join(f"{result.megabytes:.0f}" for result in results)
-        gap, difference = (
-            kkt_gap(models[0], ours, X, y, gamma),
-            np.abs(ours.scores - peers[0].scores),
-        )
-        row(
-            name, ours.fit, *map(times, ratios[-1]), memory, f"{gap:.2f}", f"{difference.max():.0e}"
-        )
+        parameters = {"gamma": gamma, **options, **CACHE}
+        model = SMOClassifier(**parameters)
+        ours = measure(model, X, y)
+        libsvm = measure(SVC(**parameters), X, y)
+        onedal = measure(OneDalSVC(**parameters), X, y)
+
+        ratios = [
+            libsvm.fit / ours.fit,
+            onedal.fit / ours.fit,
+            libsvm.predict / ours.predict,
+            onedal.predict / ours.predict,
+        ]
+        all_ratios.append(ratios)
+        memory = ", ".join(f"{result.megabytes:.0f}" for result in (ours, libsvm, onedal))
+        gap = kkt_gap(model, ours, X, y, gamma)
+        difference = np.abs(ours.scores - libsvm.scores).max()
+        row(name, ours.fit, *map(times, ratios), memory, f"{gap:.2f}", f"{difference:.0e}")
     if mean:
-        row("**Geometric mean**", "", *(times(*r) for r in zip(*ratios, strict=True)), *[""] * 3)
+        row("**Geometric mean**", "", *mean_times(all_ratios), "", "", "")
 
 
 def suite_cases(source):
     """The speed suite: the spheres' cases, and the classifiers'."""
-    magic, a9a = case(source, "magic.gamma"), case(source, "a9a")
-    campaign, ijcnn1 = case(source, "campaign", 20_000), case(source, "ijcnn1")
-    harder = magic.varied("magic.gamma, C=100", C=100), ijcnn1.varied("ijcnn1, C=32", C=32)
-    return [magic, case(source, "shuttle"), campaign, a9a], [magic, campaign, a9a, *harder]
+    magic = case(source, "magic.gamma")
+    campaign = case(source, "campaign", 20_000)
+    a9a = case(source, "a9a")
+    spheres = [magic, case(source, "shuttle"), campaign, a9a]
+    classifiers = [
+        magic,
+        campaign,
+        a9a,
+        magic.varied("magic.gamma, C=100", C=100),
+        case(source, "ijcnn1").varied("ijcnn1, C=32", C=32),
+    ]
+    return spheres, classifiers
 
 
 def suite(source):
@@ -101,45 +122,65 @@ def shapes(source):
 
 def regimes(source):
     base = case(source, "magic.gamma", 8000)
-    flat = Case(
-        "2-D normal, sigma / 8", np.random.default_rng(0).normal(size=(8000, 2)), base.y, 32.0, {}
-    )
     cases = [
         base.varied("sigma / 6", 36),
         base.varied("sigma x 100", 1e-4),
         base.varied("linear", kernel="linear"),
         base.varied("poly", kernel="poly", coef0=1.0),
     ]
-    compare_spheres([*cases, flat, flat.varied("the same, our `tol=3e-4`", tol=3e-4)])
-    large_C = base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)
-    compare_classifiers([*cases, *large_C])
+    plane = np.random.default_rng(0).normal(size=(8000, 2))
+    flat_optimum = Case("2-D normal, sigma / 8", plane, base.y, gamma=32.0, options={})
+    looser = flat_optimum.varied("the same, our `tol=3e-4`", tol=3e-4)
+    compare_spheres([*cases, flat_optimum, looser])
+    large_C = [base.varied("C=1000", C=1000), base.varied("linear, C=100", kernel="linear", C=100)]
+    compare_classifiers(cases + large_C)
+
+
+class Regression(NamedTuple):
+    """Seconds, and the predictions for the batch."""
+
+    fit: float
+    batch: float
+    one_row: float
+    predictions: np.ndarray
 
 
 def _regress(model, X, y):
-    clone(model).fit(X[:2000], y[:2000])  # loads compiled code
-    fit, rows = seconds(lambda: model.fit(X, y)), X[:2000]
-    one_row, batch = (seconds(partial(model.predict, some), 30, 1) for some in (X[:1], rows))
-    return np.array([fit, batch, one_row]), model.predict(rows)
+    rows = X[:2000]
+    clone(model).fit(rows, y[:2000])  # loads compiled code
+    fit = seconds(partial(model.fit, X, y))
+    one_row = seconds(partial(model.predict, X[:1]), repeats=30, budget=1)
+    batch = seconds(partial(model.predict, rows), repeats=30, budget=1)
+    return Regression(fit, batch, one_row, model.predict(rows))
 
 
 def regression(source):
-    """Each set's first column is predicted from its others."""
+    """Each set's first column that varies is predicted from its others."""
     from sklearnex.svm import SVR as OneDalSVR
 
     row = table(
         *("SVR", "Fit, s", "Fit: LIBSVM", "Fit: oneDAL", "Predict: LIBSVM", "One row: LIBSVM"),
         "Largest difference",
     )
-    sizes, ratios = {"cardio": 1831, "satellite": 6435, "magic.gamma": 19_020, "cover": 50_000}, []
-    for name, n_rows in (*sizes.items(), ("cardio", 30), ("mnist", 7603), ("InternetAds", 1966)):
-        X = source.prepared(name, n_rows)[0]
-        first = np.flatnonzero(X.std(axis=0))[0]
-        data = np.ascontiguousarray(np.delete(X, first, axis=1)), X[:, first].copy()
-        (ours, found), (libsvm, expected), (onedal, _) = (
-            isolated(_regress, kind(**CACHE), *data) for kind in (svdd.svm.SVR, SVR, OneDalSVR)
-        )
-        ratios.append([libsvm[0] / ours[0], onedal[0] / ours[0], *(libsvm / ours)[1:]])
-        difference = f"{np.abs(found - expected).max():.0e}"
-        row(f"{name}, {n_rows:,} rows", ours[0], *map(times, ratios[-1]), difference)
-    means = (times(*column) for column in zip(*ratios[: len(sizes)], strict=True))
-    row("**Geometric mean of the first four**", "", *means, "")
+    averaged = [("cardio", 1831), ("satellite", 6435), ("magic.gamma", 19_020), ("cover", 50_000)]
+    others = [("cardio", 30), ("mnist", 7603), ("InternetAds", 1966)]
+    all_ratios = []
+    for name, n_rows in averaged + others:
+        columns, _, _ = source.prepared(name, n_rows)
+        target = np.flatnonzero(columns.std(axis=0))[0]
+        X = np.ascontiguousarray(np.delete(columns, target, axis=1))
+        y = columns[:, target].copy()
+        ours = isolated(_regress, svdd.svm.SVR(**CACHE), X, y)
+        libsvm = isolated(_regress, SVR(**CACHE), X, y)
+        onedal = isolated(_regress, OneDalSVR(**CACHE), X, y)
+
+        ratios = [
+            libsvm.fit / ours.fit,
+            onedal.fit / ours.fit,
+            libsvm.batch / ours.batch,
+            libsvm.one_row / ours.one_row,
+        ]
+        all_ratios.append(ratios)
+        difference = np.abs(ours.predictions - libsvm.predictions).max()
+        row(f"{name}, {n_rows:,} rows", ours.fit, *map(times, ratios), f"{difference:.0e}")
+    row("**Geometric mean of the first four**", "", *mean_times(all_ratios[: len(averaged)]), "")
