@@ -96,6 +96,18 @@ def test_a_change_of_clocks_names_the_remedy(form, first, freq):
         assert len(caught) == 1
 
 
+@pytest.mark.parametrize("freq", ["1h", "10min"])
+def test_one_day_is_enough_to_name_the_remedy(freq):
+    X = office(freq=freq).tz_convert(None)
+    monitor = SeriesMonitor().fit(X[:"2024-03-17"])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*time_zone")
+        for day in range(18, 31):
+            monitor.predict(X.loc[f"2024-03-{day}"])
+    with pytest.warns(UserWarning, match="2024-04-02, the daily cycle comes an hour earlier"):
+        monitor.predict(X.loc["2024-04-02"])
+
+
 @pytest.mark.parametrize("form", ["zoned", "epochs", "text"])
 def test_later_times_in_another_zone_follow_the_history(form):
     X = office()

@@ -4,6 +4,7 @@ Each day's readings are compared with their usual course, and with that course a
 an hour later. If one of those fits far better on most days of a week, the clocks have changed.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from svdd.inputs.times import as_datetime
 from svdd.inputs.zones import DAY, HOUR
-from svdd.runtime.arrays import Floats
+from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.messages import warn
 from svdd.tables.clocks import WEEK, Timing
 
@@ -19,7 +20,12 @@ from svdd.tables.clocks import WEEK, Timing
 type Course = Callable[[Floats], Floats]
 
 RESOLUTION = 600  # seconds; one row in so many is enough to see a move of an hour
-BETTER_FIT = 0.5  # of the squared error, on one day
+MIN_HOURS = 12  # a day that has rows for fewer cannot show where its cycle stands
+
+# A day has moved if the shift leaves this share of its squared error. In a batch that is too short
+# for `MIN_DAYS` to agree, the evidence of each day must be stronger.
+BETTER_FIT = 0.5
+FAR_BETTER_FIT = 0.2
 MIN_DAYS = 4  # of seven; a working week has five, and chance seldom gives four alike
 
 
@@ -40,34 +46,41 @@ def check_history(timing: Timing, readings: Floats, clock: Floats) -> None:
 
 def check_batch(timing: Timing, readings: Floats, clock: Floats, course: Course) -> bool:
     """Warn if the cycles of these columns have moved from their course, and say whether so."""
-    if not _may_move(timing) or np.ptp(clock) < (MIN_DAYS - 1) * DAY:
+    if not _may_move(timing) or np.ptp(clock) < MIN_HOURS * HOUR:
         return False
     rows = _one_per_interval(clock)
     readings = readings[rows]
     clock = clock[rows]
     days, day_of_row = np.unique(clock // DAY, return_inverse=True)
+    min_rows = MIN_HOURS * HOUR / max(timing.step, RESOLUTION)
 
     def daily_errors(shift: float) -> Floats:
-        """Each day's variance about the shifted course, so that a mere change of level is none."""
-        errors = np.zeros((len(days), readings.shape[1]))
-        for j, residuals in enumerate((readings - course(clock + shift)).T):
-            is_known = ~np.isnan(residuals)
-            known = residuals[is_known]
-            day = day_of_row[is_known]
-            counts = np.maximum(np.bincount(day, minlength=len(days)), 1)
-            means = np.bincount(day, known, len(days)) / counts
-            errors[:, j] = np.bincount(day, (known - means[day]) ** 2, len(days)) / counts
-        return errors
+        residuals = readings - course(clock + shift)
+        return np.array([_daily_variances(own, day_of_row, min_rows) for own in residuals.T])
 
-    unshifted = daily_errors(0.0)
+    n_needed = min(MIN_DAYS, math.ceil(len(days) / 2))
+    share = BETTER_FIT if n_needed == MIN_DAYS else FAR_BETTER_FIT
+    to_beat = share * daily_errors(0.0)
     for shift, direction in (HOUR, "earlier"), (-HOUR, "later"):
-        for fits_better in (daily_errors(shift) < BETTER_FIT * unshifted).T:
-            moved = days[fits_better]
-            spans = moved[MIN_DAYS - 1 :] - moved[: 1 - MIN_DAYS]
-            if (spans < 7).any():
-                _warn_of_move(moved[np.argmax(spans < 7)], direction)
+        for has_moved in daily_errors(shift) < to_beat:
+            moved = days[has_moved]
+            n_in_next_week = np.searchsorted(moved, moved + 7) - np.arange(len(moved))
+            if (n_in_next_week >= n_needed).any():
+                _warn_of_move(moved[np.argmax(n_in_next_week >= n_needed)], direction)
                 return True
     return False
+
+
+def _daily_variances(residuals: Floats, day_of_row: Indices, min_rows: float) -> Floats:
+    """Variances, so that a mere change of level counts for nothing. NaN for a short day."""
+    n_days = day_of_row[-1] + 1
+    is_known = ~np.isnan(residuals)
+    residuals = residuals[is_known]
+    day_of_row = day_of_row[is_known]
+    counts = np.bincount(day_of_row, minlength=n_days).astype(np.float64)
+    counts[counts < min_rows] = np.nan
+    means = np.bincount(day_of_row, residuals, n_days) / counts
+    return np.bincount(day_of_row, (residuals - means[day_of_row]) ** 2, n_days) / counts
 
 
 class LastWeek(NamedTuple):
@@ -99,7 +112,7 @@ def _may_move(timing: Timing) -> bool:
     return is_zone_open and timing.step <= HOUR
 
 
-def _one_per_interval(clock: Floats) -> np.ndarray:
+def _one_per_interval(clock: Floats) -> Indices:
     """The first row in each interval of `RESOLUTION`, in the order of the clock."""
     return np.unique(clock // RESOLUTION, return_index=True)[1]
 
