@@ -163,9 +163,12 @@ def read_times(column: np.ndarray | nw.Series[Any], where: str) -> Times:
 
     if values.dtype.kind not in "mM":
         cells = values.tolist()
-        seconds, local, is_naive = np.array([any_moment(cell) or NO_MOMENT for cell in cells]).T
+        moments = [any_moment(cell) or NO_MOMENT for cell in cells]
+        seconds = np.array([time.seconds for time in moments])
+        local = np.array([time.local for time in moments])
+        is_naive = all(time.is_naive for time in moments)
         has_text = any(isinstance(cell, str) for cell in cells)
-        return Times(seconds, local, column, where, bool(is_naive.all()), is_converted=has_text)
+        return Times(seconds, local, column, where, is_naive, is_converted=has_text)
 
     seconds = _seconds_since_epoch(values)
     if isinstance(column, np.ndarray) or (zone := zone_of(column)) is None:
@@ -178,25 +181,33 @@ def read_times(column: np.ndarray | nw.Series[Any], where: str) -> Times:
 def moment(cell: Any) -> Moment | None:
     """The time that a cell holds, or None if it holds no time. A number is none."""
     if isinstance(cell, str):
-        cell = _parse(cell.strip())
+        parsed = _parse(cell.strip())
+        return None if parsed is None else _datetime_moment(parsed)
     cell = getattr(cell, "start_time", cell)  # of a period
     if not isinstance(cell, date | timedelta | np.datetime64 | np.timedelta64) or is_absent(cell):
         return None
     if isinstance(cell, datetime):
-        local = (datetime.combine(cell.date(), cell.time()) - EPOCH).total_seconds()
-        offset = cell.utcoffset()
-        if offset is None:
-            return Moment(local, local, is_naive=True)
-        return Moment(local - offset.total_seconds(), local, is_naive=False)
+        return _datetime_moment(cell)
     is_duration = isinstance(cell, timedelta | np.timedelta64)
     value = np.timedelta64(cell) if is_duration else np.datetime64(cell)  # type: ignore[arg-type]
     seconds = float(_seconds_since_epoch(np.array(value)))
     return Moment(seconds, seconds, is_naive=True)
 
 
+def _datetime_moment(time: datetime) -> Moment:
+    local = (datetime.combine(time.date(), time.time()) - EPOCH).total_seconds()
+    offset = time.utcoffset()
+    if offset is None:
+        return Moment(local, local, True)
+    return Moment(local - offset.total_seconds(), local, False)
+
+
 def any_moment(cell: Any) -> Moment | None:
     """`moment` of a cell that is known to be meant as a time, and so may be a number."""
-    if isinstance(cell, str) and NUMBER.fullmatch(cell):
+    if isinstance(cell, str):
+        time = moment(cell)
+        if time is not None or not NUMBER.fullmatch(cell):
+            return time
         cell = float(cell)
     if not isinstance(cell, Real) or isinstance(cell, np.timedelta64):
         return moment(cell)

@@ -86,24 +86,28 @@ def _daily_variances(residuals: Floats, day_of_row: Indices, min_rows: float) ->
 class LastWeek(NamedTuple):
     """The rows that a stream keeps for `check_batch`. Pickled streams name this class here."""
 
-    rows: tuple[tuple[float, Floats], ...] = ()  # each with its place on the wall clock
+    # Each row is its place on the wall clock, followed by its readings.
+    today: tuple[list[float], ...] = ()
+    earlier_days: tuple[Floats, ...] = ()
     has_warned: bool = False
 
     def after(self, timing: Timing, readings: Floats, clock: float, course: Course) -> LastWeek:
         """Take in one more row, and check the week whenever a day ends."""
         if self.has_warned or not _may_move(timing):
             return self
-        rows = self.rows
-        latest = rows[-1][0] if rows else clock - RESOLUTION
-        if clock // RESOLUTION == latest // RESOLUTION:
-            return self
-        if rows and clock // DAY != latest // DAY:
-            places, kept = map(np.array, zip(*rows, strict=True))
-            if check_batch(timing, kept, places, course):
-                return LastWeek(has_warned=True)
-            rows = tuple(row for row in rows if 0 < clock - row[0] <= WEEK)
-        # A log whose times go round in circles must not fill the memory.
-        return LastWeek((*rows[-(WEEK + DAY) // RESOLUTION :], (clock, readings)))
+        if not self.today:
+            return LastWeek(([clock, *readings.tolist()],))
+        latest = self.today[-1][0]
+        if clock // DAY == latest // DAY:
+            if clock // RESOLUTION <= latest // RESOLUTION:
+                return self
+            return LastWeek((*self.today, [clock, *readings.tolist()]), self.earlier_days)
+
+        days = (*self.earlier_days[-6:], np.array(self.today))
+        week = np.concatenate(days)
+        if check_batch(timing, week[:, 1:], week[:, 0], course):
+            return LastWeek(has_warned=True)
+        return LastWeek(([clock, *readings.tolist()],), days)
 
 
 def _may_move(timing: Timing) -> bool:
