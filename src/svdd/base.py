@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, singledispatch
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -122,7 +122,7 @@ class KernelMachine[Model: KernelModel](Estimator[Model]):
     degree: int
     coef0: float
     solver: str
-    tol: float
+    tol: float | str
     max_iter: int
     cache_size: float
     n_jobs: int | None
@@ -139,13 +139,18 @@ class KernelMachine[Model: KernelModel](Estimator[Model]):
         self._check_shared_parameters()
         max_iter = None if self.max_iter == -1 else self.max_iter
         with self._all_or_nothing(), threads(self.n_jobs):
-            yield Settings(self.solver, max_iter, self.tol, self.cache_size, self.verbose)
+            yield Settings(self.solver, max_iter, self._solver_tol, self.cache_size, self.verbose)
+
+    @property
+    def _solver_tol(self) -> float:
+        """``tol`` as a number. An estimator that takes a name for it says what that means."""
+        return cast(float, self.tol)
 
     def _check_shared_parameters(self) -> None:
         check_number("degree", self.degree, 0, ends="[)", integer=True)
         check_number("coef0", self.coef0, -math.inf)
         check_option("solver", self.solver, SOLVERS)
-        check_number("tol", self.tol)
+        check_number("tol", self._solver_tol)
         check_number("cache_size", self.cache_size, ends="[)")
         if self.max_iter != -1:
             check_number(

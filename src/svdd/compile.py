@@ -44,6 +44,10 @@ def _stored_loops() -> None:
     _fit_sphere(cdist(X, X), "precomputed")
 
 
+def _leaf_loops() -> None:
+    SVDD(novelty=True).fit(_rows(N_ROWS, 8))
+
+
 def _classifier_loops() -> None:
     X = _rows(600, 5)
     # Overlapping classes and a large C make a problem that needs Newton steps.
@@ -56,7 +60,7 @@ def _classifier_loops() -> None:
         model.predict(X)
 
 
-JOBS = (_dense_loops, _sparse_loops, _classifier_loops, _stored_loops)
+JOBS = (_dense_loops, _sparse_loops, _classifier_loops, _stored_loops, _leaf_loops)
 
 
 def _quietly(job: Callable[[], None]) -> None:

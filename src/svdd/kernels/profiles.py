@@ -65,7 +65,7 @@ LOWEST_POWER_64 = -900.0
 
 
 @subroutine
-def exp2(t: Vector, shift: float) -> Vector:
+def _exp2(t: Vector, shift: float) -> Vector:
     """``2**t - shift``, for t <= 0.
 
     With the integer k = round(t) and the rest r = t - k, it is
@@ -96,6 +96,19 @@ def exp2(t: Vector, shift: float) -> Vector:
     return scale * (series * r) + (scale - shift)
 
 
+COARSE_SERIES = _fit_series(2)  # good to 2e-4
+
+
+@subroutine
+def coarse_exp2(t: Vector) -> Vector:
+    """``2**t`` to four digits, for t <= 0 in float32. It has fewer steps than `_exp2`."""
+    t = where(t > LOWEST_POWER_32, t, LOWEST_POWER_32)
+    rounded = t + ROUNDER_32
+    r = t - (rounded - ROUNDER_32)
+    series = (COARSE_SERIES[0] * r + COARSE_SERIES[1]) * r + COARSE_SERIES[2]
+    return power_of_two(rounded) * (series * r + 1.0)
+
+
 # Each step of a series waits for the one before. Four registers at a time fill those waits.
 STEP_BYTES = 4 * REGISTER_BYTES
 
@@ -113,19 +126,19 @@ def apply_profile(profile: Profile, values: np.ndarray, n_values: int) -> None:
         rate = -gamma * LOG2_E
         for i in range(0, n_values, lanes):
             squares = load(values, i, STEP_BYTES)
-            store(values, i, exp2(rate * squares, profile.shift))
+            store(values, i, _exp2(rate * squares, profile.shift))
     elif is_single(values):
         return  # only the Gaussian has a bound on its error in float32, so nothing else is compiled
     elif profile.shape == GAUSSIAN_APART:
         for i in range(0, n_values, lanes):
             scaled = gamma * load(values, i, STEP_BYTES)
             exponent = where(scaled < SAME_ROW, LOWEST_POWER_64, -LOG2_E * scaled)
-            store(values, i, exp2(exponent, profile.shift))
+            store(values, i, _exp2(exponent, profile.shift))
     elif profile.shape == LAPLACIAN:  # exp(-sqrt(gamma) d)
         rate = -math.sqrt(gamma) * LOG2_E
         for i in range(0, n_values, lanes):
             distances = sqrt(load(values, i, STEP_BYTES))
-            store(values, i, exp2(rate * distances, profile.shift))
+            store(values, i, _exp2(rate * distances, profile.shift))
     elif profile.shape == POLYNOMIAL:  # (gamma x.z + coef0) ** degree
         for i in range(0, n_values, lanes):
             base = gamma * load(values, i, STEP_BYTES) + coef0
@@ -137,5 +150,5 @@ def apply_profile(profile: Profile, values: np.ndarray, n_values: int) -> None:
         for i in range(0, n_values, lanes):
             u = gamma * load(values, i, STEP_BYTES) + coef0
             minus_sign = where(u < 0.0, 1.0, -1.0)
-            e = exp2(2.0 * LOG2_E * minus_sign * u, 1.0)
+            e = _exp2(2.0 * LOG2_E * minus_sign * u, 1.0)
             store(values, i, minus_sign * e / (2.0 + e))

@@ -1,14 +1,15 @@
 """Choose a solver, and fall back to the next where one fails."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from svdd.qp.dense import MAX_ROWS, BackendError, solve_dense
+from svdd.qp.greedy import solve_greedily
 from svdd.qp.problem import Problem, Solution, Start, Status
 from svdd.qp.smo import smo
-from svdd.qp.start import choose_start
+from svdd.qp.start import choose_start, warm_start
 from svdd.runtime.messages import warn
 from svdd.runtime.progress import Report, silent
 
@@ -19,13 +20,14 @@ RESCUE_ROWS = {"cvxopt": MAX_ROWS["cvxopt"], "scipy": 200}
 
 @dataclass(frozen=True)
 class Settings:
-    """The user's choices. Whoever poses the problems applies the last three."""
+    """The user's choices. Whoever poses the problems applies `tol`, the cache and `verbose`."""
 
     solver: str = "auto"
     max_iter: int | None = None
     tol: float = 1e-6
     cache_size: float = 200  # megabytes
     verbose: bool = False
+    stops_early: bool = False  # whether `tol` is a loose one, that a novelty's level has chosen
 
 
 def solve(
@@ -36,10 +38,27 @@ def solve(
         return solve_dense(problem, "scipy")
     if settings.solver == "cvxopt":
         return _cvxopt_or_scipy(problem)
+    if settings.stops_early:
+        return _solve_loosely(problem, settings, start, report)
     solution = smo(problem, start or choose_start(problem), settings.max_iter, report)
     if settings.solver == "auto":
         return _rescue(problem, solution)
     return solution
+
+
+def _solve_loosely(
+    problem: Problem, settings: Settings, start: Start | None, report: Report
+) -> Solution:
+    """Take greedy steps if they suit the problem. SMO does whatever they leave undone."""
+    by_smo = replace(settings, stops_early=False)
+    first = solve_greedily(problem, start, settings.max_iter, report)
+    if first is None:
+        return solve(problem, by_smo, start, report)
+    if first.outcome.status is not Status.STALLED:
+        return first
+    second = solve(problem, by_smo, warm_start(problem, first.coefficients, first.gradient), report)
+    n_iter = first.outcome.n_iter + second.outcome.n_iter
+    return replace(second, outcome=second.outcome._replace(n_iter=n_iter))
 
 
 def _rescue(problem: Problem, solution: Solution) -> Solution:

@@ -19,8 +19,8 @@ import numpy as np
 
 from svdd.kernels.bounds.surrogate import ROUNDING
 from svdd.qp.kkt import kkt_interval
-from svdd.qp.problem import Problem
-from svdd.qp.screening import Estimates, Interval, Screen, can_screen, guesses, in_doubt
+from svdd.qp.problem import Estimates, Problem
+from svdd.qp.screening import Interval, Screen, can_screen, guesses, in_doubt
 from svdd.runtime.arrays import Floats, Indices, Mask
 
 FLOAT32_NOISE = 1e-6  # the usual error of a float32 sum, relative to its weights' Euclidean norm

@@ -6,7 +6,7 @@ Its gradient is g = Kb + p. A coefficient that lies on neither of its bounds is 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -36,6 +36,16 @@ class Problem:
         support = (b != 0).nonzero()[0]
         return self.gram.product(rows, support, b[support]) + self.linear[rows]
 
+    def take(self, rows: Indices) -> Problem:
+        """The problem in which all other rows have a coefficient of zero."""
+        return replace(
+            self,
+            gram=self.gram.take(rows),
+            linear=self.linear[rows],
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+        )
+
     def is_free(self, b: Floats) -> Mask:
         return (b > self.lower) & (b < self.upper)
 
@@ -60,11 +70,19 @@ class Status(Enum):
     STALLED = "stalled"
 
 
+class Estimates(NamedTuple):
+    """The gradient on some rows lies within ``errors`` of ``values``."""
+
+    values: Floats
+    errors: Floats
+
+
 class Start(NamedTuple):
     """Feasible coefficients, and the rows that are likely to move from them."""
 
     coefficients: Floats
     active: Indices
+    known: Estimates | None = None  # their gradient, from a looser solve of the same problem
 
 
 class Outcome(NamedTuple):

@@ -5,7 +5,6 @@ Jensen's floor, a surrogate on landmarks, and the same with each row's own power
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from svdd.kernels import Gram
 from svdd.kernels.bounds.jensen import FLOOR_ROWS, SECONDS_PER_FLOOR
 from svdd.kernels.bounds.surrogate import Surrogate
 from svdd.kernels.origins import trial_rows
-from svdd.qp.problem import Problem
+from svdd.qp.problem import Estimates, Problem
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.threads import in_parts
 
@@ -28,13 +27,6 @@ LANDMARK_COST = 4  # the float64 values that a landmark takes, for each support 
 MIN_SURROGATE_COST = 6000  # for cheaper sums, finding landmarks costs what they save
 MIN_GUESSED_COLUMNS = 25_000  # shorter sums are as fast in float32
 N_TRIAL_ROWS = 128  # enough to tell the share of rows that a surrogate would settle
-
-
-class Estimates(NamedTuple):
-    """The gradient on some rows lies within ``errors`` of ``values``."""
-
-    values: Floats
-    errors: Floats
 
 
 def can_screen(problem: Problem) -> bool:

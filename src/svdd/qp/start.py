@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from svdd.inputs.sampling import approximate_order, systematic_sample
-from svdd.qp.problem import Problem, Start
+from svdd.qp.problem import Estimates, Problem, Start
 from svdd.qp.screening import ranking
 from svdd.qp.smo import smo
 from svdd.runtime.arrays import Floats, Indices
@@ -49,8 +49,13 @@ def choose_start(problem: Problem, looseness: float = SAMPLE_LOOSENESS) -> Start
     return Start(b, _band(problem, order, boundary, b, n_free))
 
 
-def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) -> Start:
-    """Start from the coefficients of a similar problem, and from its ``gradient`` if known."""
+def warm_start(
+    problem: Problem, guess: Floats, gradient: Floats | None = None, errors: Floats | None = None
+) -> Start:
+    """Start from the coefficients of a similar problem, and from its ``gradient`` if known.
+
+    With the gradient's ``errors``, it is this very problem, which was solved more loosely.
+    """
     all_rows = np.arange(len(problem))
     if gradient is None:
         return Start(problem.feasible(guess), all_rows)
@@ -58,6 +63,9 @@ def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) 
     b = _restore_sum(problem, guess, order)
     if len(problem) <= SMALL:
         return Start(b, all_rows)
+    known = None
+    if errors is not None:  # mending the sum's rounding has moved the gradient by this at most
+        known = Estimates(gradient, errors + np.abs(b - guess).sum())
 
     # Were the gradient still right, the rows at their upper bound would come first in the order.
     can_rise = (b < problem.upper)[order]
@@ -66,7 +74,7 @@ def warm_start(problem: Problem, guess: Floats, gradient: Floats | None = None) 
     is_misplaced = np.where(all_rows < boundary, can_rise, can_fall)
     n_free = int(np.count_nonzero(can_rise & can_fall))
     band = _band(problem, order, boundary, b, n_free)
-    return Start(b, np.union1d(band, order[is_misplaced]))
+    return Start(b, np.union1d(band, order[is_misplaced]), known)
 
 
 def _restore_sum(problem: Problem, guess: Floats, order: Indices) -> Floats:

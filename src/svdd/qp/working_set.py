@@ -93,3 +93,15 @@ def shrink(gradient: LazyGradient, violations: Violations, working_set: Indices)
     is_kept[np.searchsorted(gradient.active, working_set)] = True
     if np.count_nonzero(is_kept) < MOST_KEPT * len(is_kept):
         gradient.shrink(is_kept)
+
+
+def worst_violators(b: Floats, g: Floats, lower: Floats, upper: Floats, size: int) -> Indices:
+    """At most ``size`` rows: half with the lowest gradients that can rise, and half the reverse."""
+    rows = np.arange(len(b))
+    if len(b) <= size:
+        return rows
+    rising = np.empty(len(b))
+    falling = np.empty(len(b))
+    _fill_sides(rows, b, g, lower, upper, rising, falling)
+    half = size // 2
+    return np.union1d(np.argpartition(rising, half)[:half], np.argpartition(falling, -half)[-half:])

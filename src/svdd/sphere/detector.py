@@ -204,6 +204,7 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         self.sigma_, self.tuning_results_ = fit.sigma, fit.tuning_results
         self.support_fraction_, self.frac_error_ = fit.support_fraction, fit.errors
         self.solver_, self.n_iter_ = fit.outcome.backend, fit.outcome.n_iter
+        self.score_bound_ = fit.score_bound
         self._warn_unless_converged(fit.outcome, parameters.easing_advice)
         if fit.is_overfitted:
             warn(

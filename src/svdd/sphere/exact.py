@@ -8,12 +8,12 @@ from sklearn.utils.metaestimators import available_if
 
 from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import find_outliers
-from svdd.inputs.validation import validate_weights
+from svdd.inputs.validation import check_option, validate_weights
 from svdd.kernels import KernelFunction
 from svdd.qp import Settings
 from svdd.runtime.arrays import Column, Data, Matrix, Seed
 from svdd.sphere.detector import SphereDetector
-from svdd.sphere.parameters import PerClass, SphereParameters
+from svdd.sphere.parameters import EXACT_TOL, PerClass, SphereParameters
 from svdd.sphere.training import LabelledRows, SphereStart, solve_exactly
 from svdd.window import Windowed, has_window
 
@@ -67,8 +67,10 @@ class SVDD(Windowed, SphereDetector):
         Tune on a sample of this many rows of each class. None uses all.
     solver : {"auto", "smo", "cvxopt", "scipy"}, default="auto"
         "auto" is SMO, finished by a dense solver if it stalls on a small problem.
-    tol : float, default=1e-6
-        The KKT gap at which to stop, relative to the sphere's own scale.
+    tol : float or "auto", default="auto"
+        The KKT gap at which to stop, relative to the sphere's own scale. "auto" is 1e-6. But with
+        ``novelty``, it stops once more digits would change hardly any label, and fits on a sample
+        of 250,000 rows if there are more. A number always takes all the rows.
     max_iter : int, default=-1
         The most SMO steps in one solve. With -1, a solve ends when it converges or stalls.
     cache_size : float, default=200
@@ -109,6 +111,9 @@ class SVDD(Windowed, SphereDetector):
         The backend that gave the solution.
     n_iter_ : int
         The number of solver steps, tuning included.
+    score_bound_ : float or None
+        With ``novelty``, the most by which the scores of two fitted rows break the conditions of
+        the optimum. It is 0 there, and about 0.1 at most by default.
     n_features_in_ : int
         The number of columns seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -144,7 +149,7 @@ class SVDD(Windowed, SphereDetector):
         sigma_bounds: tuple[float, float] | None = None,
         max_tuning_samples: int | None = 5000,
         solver: str = "auto",
-        tol: float = 1e-6,
+        tol: float | str = "auto",
         max_iter: int = -1,
         cache_size: float = 200,
         n_jobs: int | None = None,
@@ -269,6 +274,13 @@ class SVDD(Windowed, SphereDetector):
             self._remember(
                 data.X, is_outlier=data.is_outlier, weights=data.weights, b=b, distances=distances
             )
+
+    @property
+    def _solver_tol(self) -> float:
+        if isinstance(self.tol, str):
+            check_option("tol", self.tol, ("auto",), "a positive number")
+            return EXACT_TOL
+        return self.tol
 
     @property
     def _is_precomputed(self) -> bool:

@@ -78,6 +78,7 @@ class Guess(NamedTuple):
 
     coefficients: Floats
     gradient: Floats | None = None
+    errors: Floats | None = None  # of the gradient, if it is the same sphere, solved more loosely
 
 
 @dataclass(frozen=True)

@@ -71,12 +71,15 @@ def _boundary_at(log_level: float, share: float, sphere: SolvedSphere) -> Bounda
     """With few columns, the sphere can be flat inside, and the level close to that plateau."""
     threshold = math.expm1(log_level)
     room = min(sphere.kernel.headroom(sphere.threshold))
-    drop = sphere.threshold - threshold
+    plateau = sphere.solution.offset
+    drop = plateau - threshold
     if not -RIPPLE_MARGIN * room < drop < CLEAR_DROP * room:
         return Boundary(threshold, log_level)
     below_ripples = clear_of_ripples(sphere).threshold
     # The estimate is good, too, among rows that lie well outside the solver's sphere.
-    share_outside, _ = sphere.error_shares(below_ripples)
+    is_at_bound = sphere.coefficients >= sphere.problem.upper
+    is_well_outside = is_at_bound & (sphere.solution.gradient < plateau - RIPPLE_MARGIN * room)
+    share_outside = sphere.rows.share(is_well_outside, among=~sphere.rows.is_outlier)
     is_flat = bool(below_ripples < sphere.threshold and share_outside < 2 * share)
     if below_ripples < threshold:
         return Boundary(below_ripples, math.log1p(below_ripples), is_flat=is_flat)

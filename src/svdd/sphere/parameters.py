@@ -18,6 +18,8 @@ SIGMA_RANGE = 1e-120, 1e120  # 1 / sigma**2 stays finite and non-zero
 USUAL_ERROR, SPREAD_ERROR = 0.05, 0.9
 FEWEST_ERRORS = 1e-200  # fewer allowed errors than this are a hard margin
 
+EXACT_TOL = 1e-6  # tol="auto", unless the fit stops early
+
 # One value for both classes, or one for the targets and one for the outliers.
 type PerClass = float | tuple[float, float]
 
@@ -39,6 +41,7 @@ class SphereParameters:
     sigma_bounds: tuple[float, float] | None = None
     max_tuning_samples: int | None = 5000
     random_state: Seed = 0
+    tol: float | str = EXACT_TOL
 
     @classmethod
     def of(cls, estimator: object) -> Self:
@@ -90,6 +93,11 @@ class SphereParameters:
         if isinstance(self.frac_error, str):
             return USUAL_ERROR if self.contamination is None else SPREAD_ERROR, USUAL_ERROR
         return _pair("frac_error", self.frac_error)
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the solver may stop once more digits would change hardly any label."""
+        return bool(self.novelty) and self.tol == "auto"
 
     @property
     def novelty_rate(self) -> float:

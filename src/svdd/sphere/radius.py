@@ -16,6 +16,7 @@ from svdd.qp import Settings
 from svdd.runtime.progress import Report
 from svdd.sphere.fitting import MAX_SOLVES, Costs, Guess, SolvedSphere, TrainingSet, solve_sphere
 from svdd.sphere.model import FAINTEST_LEVEL
+from svdd.sphere.stopping import finer_settings
 
 
 class Boundary(NamedTuple):
@@ -42,8 +43,17 @@ def solve_to_boundary(
     """Solve until the rule can set its boundary, and the labelled outliers lie beyond it."""
     sphere = solve_sphere(rows, costs, settings, guess, report)
     boundary = rule(sphere)
-    while boundary.is_flat and (softer := _softened(sphere.costs)):
-        sphere = solve_sphere(rows, softer, settings, None, report).after(sphere)
+    while True:
+        softer = _softened(sphere.costs) if boundary.is_flat else None
+        finer = finer_settings(settings, sphere, boundary.log_level)
+        if softer is not None:
+            sphere = solve_sphere(rows, softer, settings, None, report).after(sphere)
+        elif finer is not None:
+            settings = finer
+            so_far = sphere.guess._replace(errors=sphere.solution.errors)
+            sphere = solve_sphere(rows, sphere.costs, settings, so_far, report).after(sphere)
+        else:
+            break
         boundary = rule(sphere)
     if rows.is_outlier.any():
         return _clear_outliers(sphere, boundary, rule, settings, report)
@@ -76,7 +86,9 @@ def _clear_outliers(
 ) -> tuple[SolvedSphere, Boundary]:
     """Solve again until every outlier that is below its bound lies beyond the boundary."""
     rows = sphere.rows
-    tighter = replace(settings, tol=CLEARED_GAP * settings.tol)
+    tighter = settings
+    if not settings.stops_early:
+        tighter = replace(settings, tol=CLEARED_GAP * settings.tol)
     least_clearance = LEAST_CLEARANCE * sphere.tolerance
     for turn in range(2 * MAX_SOLVES):
         costs = sphere.costs

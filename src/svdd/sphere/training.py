@@ -27,6 +27,8 @@ from svdd.sphere.radius import (
     solve_to_boundary,
 )
 from svdd.sphere.sigma import FAR_FROM_GOAL, Targets, sigma_by_rule, tune_sigma
+from svdd.sphere.stopping import first_settings, score_bound
+from svdd.sphere.subsample import sampled_weights
 from svdd.sphere.tuning import SigmaSearch
 
 MAX_PAIRED_VECTORS = 1500  # all pairs of so many take a millisecond
@@ -70,6 +72,7 @@ class SphereFit:
     tuning_results: dict[str, Floats] | None
     outcome: Outcome
     is_overfitted: bool  # whether it would reject most unseen normal rows, unasked
+    score_bound: float | None = None  # for novelties: how far the scores are from optimal
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class ExactSphere:
             tuning_results=tuning_results,
             outcome=outcome,
             is_overfitted=self._is_overfitted(share),
+            score_bound=None if self.boundary.log_level is None else score_bound(solved),
         )
 
     def as_start(self) -> SphereStart:
@@ -173,6 +177,10 @@ def solve_exactly(
     """Merge the rows, choose sigma, and solve."""
     X = data.X
     merged = data.merged()
+    if parameters.stops_early:
+        sampled = sampled_weights(merged, X.shape[0], parameters.novelty_rate)
+        if sampled is not None:
+            merged = data._replace(weights=sampled).merged()
     is_outlier = merged.labels == 1
     n_targets = np.count_nonzero(~is_outlier)
     targets = Targets(
@@ -204,6 +212,8 @@ def solve_exactly(
         may_ripple = not tuned.is_capped
 
     rule = _boundary_rule(X, merged, parameters, may_ripple)
+    if parameters.stops_early:
+        settings = first_settings(settings, len(merged.index))
     with progress("Fitting", settings.verbose) as report:
         rows = rows.cached(settings.cache_size)
         solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
