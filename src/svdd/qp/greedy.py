@@ -24,7 +24,6 @@ from svdd.qp.working_set import worst_violators
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.progress import Report, silent
 
-HIGHEST_LEVEL = 0.02  # above it the kernel is wide, few rows are free, and SMO's bounds do better
 FINEST_TOLERANCE = 16 * ROUNDING  # of the level; the sums' errors take up to half of that
 NEGLIGIBLE = 0.005  # of the tolerance: the kernel values that may be left out
 # The shares of the tolerance to aim at in turn, until what is left has room for the errors.
@@ -42,7 +41,7 @@ def solve_greedily(
     counts = sampled_counts(problem)
     level = level_for(counts, problem.upper, problem.total)
     tolerance = problem.tolerance(level - 1)  # the problem's kernel is shifted by 1
-    if level > HIGHEST_LEVEL or tolerance < FINEST_TOLERANCE * level:
+    if tolerance < FINEST_TOLERANCE * level:
         return None
 
     tiers = deal_into_tiers(problem, counts) if start is None else [np.arange(len(problem))]

@@ -15,21 +15,23 @@ import numpy as np
 
 from svdd.qp import Settings
 from svdd.qp.kkt import TINY
-from svdd.sphere.fitting import SolvedSphere
+from svdd.sphere.fitting import SolvedSphere, TrainingSet
 
 MIN_ROWS = 2000  # fewer are solved exactly in about the same time
 LOOSEST_TOL = 0.1  # any looser, and the order of the scores would suffer away from the level
+TOL_WITH_OUTLIERS = 0.02  # their terms cancel part of a sum, but none of its error
 FINEST_TOL = 1e-4  # for rows that tie with the level, which no solver could part from it
 # A typical score's error is a tenth of the bound, and only errors towards the level count. So
 # about a thirtieth of these rows, or 0.04% of all, get another label than at the optimum.
 SHARE_NEAR_LEVEL = 0.012
 
 
-def first_settings(settings: Settings, n_rows: int) -> Settings:
+def first_settings(settings: Settings, rows: TrainingSet) -> Settings:
     """Those for the first solve, before the level is known."""
-    if n_rows < MIN_ROWS:
+    if len(rows.weights) < MIN_ROWS:
         return settings
-    return replace(settings, tol=LOOSEST_TOL, stops_early=True)
+    tol = TOL_WITH_OUTLIERS if rows.is_outlier.any() else LOOSEST_TOL
+    return replace(settings, tol=tol, stops_early=True)
 
 
 def finer_settings(

@@ -213,7 +213,7 @@ def solve_exactly(
 
     rule = _boundary_rule(X, merged, parameters, may_ripple)
     if parameters.stops_early:
-        settings = first_settings(settings, len(merged.index))
+        settings = first_settings(settings, rows)
     with progress("Fitting", settings.verbose) as report:
         rows = rows.cached(settings.cache_size)
         solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
