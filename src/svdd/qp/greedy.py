@@ -24,10 +24,8 @@ from svdd.qp.working_set import worst_violators
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.progress import Report, silent
 
-FINEST_TOLERANCE = 16 * ROUNDING  # of the level; the sums' errors take up to half of that
-NEGLIGIBLE = 0.005  # of the tolerance: the kernel values that may be left out
-# The shares of the tolerance to aim at in turn, until what is left has room for the errors.
-AIMS = (0.9, 0.7, 0.4)
+FINEST_TOLERANCE = 6 * ROUNDING  # of the level; the sums' errors take up a third of that
+NEGLIGIBLE = 0.002  # of the tolerance: the kernel values that may be left out
 BLOCK_ROWS = 512  # larger blocks save no moves
 STEPS_PER_ROW = 10  # a problem that needs more is ill conditioned, and is left to SMO
 
@@ -51,14 +49,18 @@ def solve_greedily(
     else:
         search.start_from(start)
     while search.waiting:
-        search.descend(AIMS[0])
+        search.descend(aim=0.9)
         search.bring_in_next_tier()
-    for aim in AIMS:
+
+    # Aim ever lower, until the rest of the tolerance has room for the errors.
+    for aim in (0.9, 0.7):
         search.descend(aim)
         solution = search.solution()
         if solution.converged:
-            break
-    return solution
+            return solution
+    search.recompute_gradient()
+    search.descend(aim=0.55)
+    return search.solution()
 
 
 class GreedySearch:
@@ -125,6 +127,12 @@ class GreedySearch:
             self.order[support], self.b[support], self._stage(0.0, 0.6, "kernel sums")
         )
         self.g[self.n_in_play - len(leaves) : self.n_in_play] += sums
+
+    def recompute_gradient(self) -> None:
+        """Be rid of the start's errors. All the rows must be in play."""
+        support = np.flatnonzero(self.b)
+        self.g = self.base + self._product(support, self.b[support])
+        self.start_errors[:] = 0.0
 
     def _play_next_tier(self) -> Leaves:
         leaves = self.waiting.pop(0)

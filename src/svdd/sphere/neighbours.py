@@ -31,8 +31,10 @@ class Neighbours:
         shape = len(rows), min(N_NEIGHBOURS, len(index))
         positions = np.empty(shape, np.intp)
         squares = np.empty(shape)
+        # Where few rows are wanted, longer slabs share the work of packing the candidates.
+        slab_rows = np.clip(SLAB_ROWS * len(index) // (4 * len(rows)), SLAB_ROWS, MARGIN_ROWS)
         # Each slab starts at a row that is wanted, so none is empty.
-        _, starts = np.unique(rows // SLAB_ROWS, return_index=True)
+        _, starts = np.unique(rows // slab_rows, return_index=True)
         slabs = np.split(np.arange(len(rows)), starts[1:])
 
         def search(first_slab: int, stop_slab: int) -> None:
