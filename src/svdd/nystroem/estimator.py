@@ -11,7 +11,9 @@ from svdd.sphere.detector import SphereDetector
 from svdd.sphere.parameters import PerClass
 
 MAX_COMPONENTS = 4096  # a projection holds a few square matrices of this size
-SAMPLE_ROWS, SAMPLE_VALUES, WIDE_SAMPLE_ROWS = 2**15, 2**23, 2**13  # wide data gets fewer rows
+SAMPLE_ROWS = 2**15  # an exact sphere on so many takes about a second
+# Wide data gets fewer rows, so that a sample stays near 64 MB, but no fewer than the second.
+SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 2**23, 2**13
 
 
 class NystroemSVDD(SphereDetector):
@@ -28,7 +30,8 @@ class NystroemSVDD(SphereDetector):
     n_components : int, default=1024
         The most landmarks to use, up to 4096. A narrow sigma needs more of them.
     sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
-        The kernel's width, as in `SVDD`. A rule reads a sample of the rows.
+        The kernel's width, as in `SVDD`. A rule reads a sample of the rows. "auto" is widened
+        if the landmarks would not reach the rows that set the radius.
     frac_sv : float, default=0.05
         The share of that sample's targets that tuning aims to put on the boundary.
     C : float or (float, float), optional
@@ -154,10 +157,13 @@ class NystroemSVDD(SphereDetector):
         parameters = self._parameters()
         check_number("n_components", self.n_components, 1, MAX_COMPONENTS, "[]", integer=True)
         with self._fitting() as settings:
-            label = self.outlier_label
-            blocks = Blocks.of(type(self), X, None if label is None else y, sample_weight)
-            size = min(SAMPLE_ROWS, max(SAMPLE_VALUES // blocks.header.n_columns, WIDE_SAMPLE_ROWS))
-            fit = train_confined(blocks, label, parameters, settings, self.n_components, size)
+            labels = None if self.outlier_label is None else y
+            blocks = Blocks.of(type(self), X, labels, sample_weight)
+            rows_that_fit = max(SAMPLE_VALUES // blocks.header.n_columns, FEWEST_SAMPLE_ROWS)
+            sample_size = min(SAMPLE_ROWS, rows_that_fit)
+            fit = train_confined(
+                blocks, self.outlier_label, parameters, settings, self.n_components, sample_size
+            )
             blocks.header.publish(self)
             self._publish(fit, parameters)
         return self

@@ -13,7 +13,7 @@ from scipy import sparse
 from svdd.inputs.blocks import Batch
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
-N_GROUPS = 4
+N_GROUPS = 4  # targets and outliers, each on the right or the wrong side of a boundary
 RECORD = np.dtype(
     [
         ("position", np.intp),
@@ -41,25 +41,38 @@ class Reservoir:
     ) -> Reservoir:
         """Sample a batch. Rows of no weight are not offered."""
         n_rows = len(groups)
-        u = 1 - np.random.Generator(np.random.PCG64(seed).advance(batch.first_row)).random(n_rows)
-        priority = batch.weights * importance / u
+        # Skipping ahead gives each row the same number, whichever batch it comes in.
+        rng = np.random.Generator(np.random.PCG64(seed).advance(batch.first_row))
+        uniform = 1 - rng.random(n_rows)  # never 0
+        priority = batch.weights * importance / uniform
         kept = _highest(priority, groups, size)
+
         records = np.empty(len(kept), RECORD)
-        records["position"], records["group"] = batch.first_row + kept, groups[kept]
-        records["weight"], records["priority"] = batch.weights[kept], priority[kept]
+        records["position"] = batch.first_row + kept
+        records["group"] = groups[kept]
+        records["weight"] = batch.weights[kept]
         records["importance"] = np.broadcast_to(importance, n_rows)[kept]
-        offered = priority > 0
-        totals = np.bincount(groups, batch.weights, N_GROUPS).astype(np.float64)
-        return cls(
-            batch.X[kept], records, totals, np.bincount(groups[offered], None, N_GROUPS), size
-        )
+        records["priority"] = priority[kept]
+        totals = np.bincount(groups, batch.weights, minlength=N_GROUPS).astype(np.float64)
+        counts = np.bincount(groups[priority > 0], minlength=N_GROUPS)
+        return cls(batch.X[kept], records, totals, counts, size)
 
     def __add__(self, other: Reservoir) -> Reservoir:
+        stack = sparse.vstack if sparse.issparse(self.X) else np.vstack
         records = np.concatenate([self.records, other.records])
         kept = _highest(records["priority"], records["group"], self.size)
-        stack = sparse.vstack if sparse.issparse(self.X) else np.vstack
-        totals, counts = self.totals + other.totals, self.counts + other.counts
-        return Reservoir(stack([self.X, other.X])[kept], records[kept], totals, counts, self.size)
+        return Reservoir(
+            X=stack([self.X, other.X])[kept],
+            records=records[kept],
+            totals=self.totals + other.totals,
+            counts=self.counts + other.counts,
+            size=self.size,
+        )
+
+    @property
+    def positions(self) -> Indices:
+        """Where its rows stand in the data."""
+        return self.records["position"]
 
     @property
     def groups(self) -> Indices:
@@ -67,6 +80,7 @@ class Reservoir:
 
     @property
     def is_complete(self) -> bool:
+        """Whether it holds every row that was offered."""
         return bool(self.counts.max() <= self.size)
 
     @property
@@ -74,18 +88,19 @@ class Reservoir:
         """Weights under which the sample stands for all that was offered."""
         weights = self.records["weight"].copy()
         for group in np.flatnonzero(self.counts > self.size):
-            rows = self.groups == group
-            own = self.records[rows]
+            is_in_group = self.groups == group
+            own = self.records[is_in_group]
             raised = np.maximum(own["weight"], own["priority"].min() / own["importance"])
-            weights[rows] = raised * (self.totals[group] / raised.sum())
+            weights[is_in_group] = raised * (self.totals[group] / raised.sum())
         return weights
 
 
 def _highest(priority: Floats, groups: Indices, size: int) -> Indices:
+    """The rows with the ``size`` highest positive priorities in each group, in their own order."""
     kept = []
     for group in range(N_GROUPS):
         rows = np.flatnonzero((groups == group) & (priority > 0))
-        kept.append(
-            rows[np.argpartition(-priority[rows], size)[:size]] if len(rows) > size else rows
-        )
+        if len(rows) > size:
+            rows = rows[np.argpartition(-priority[rows], size)[:size]]
+        kept.append(rows)
     return np.sort(np.concatenate(kept))

@@ -1,7 +1,12 @@
-"""From blocks of rows to a sphere on a few landmarks, in four passes."""
+"""From blocks of rows to a sphere on a few landmarks, in four passes.
+
+1. Draw a sample, and find its exact sphere.
+2. Refine that sphere's centre on all the rows, twice.
+3. Set the radius on all the rows.
+"""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +20,7 @@ from svdd.kernels.expansion import diagonal
 from svdd.kernels.span import Pool
 from svdd.nystroem.passes import Census, Refinement, Survey
 from svdd.nystroem.refining import Refiner, choose_candidates
+from svdd.nystroem.reservoir import Reservoir
 from svdd.qp import Settings
 from svdd.runtime.arrays import Indices
 from svdd.runtime.progress import progress
@@ -24,7 +30,30 @@ from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.radius import clear_of_ripples, ripple_margin
 from svdd.sphere.training import LabelledRows, SphereFit, solve_exactly
 
-N_REFINEMENTS = 2
+N_REFINEMENTS = 2  # the second undoes what a poor first boundary did
+# Landmarks may not reach the rows of a heavy tail that set the radius. A sigma that the user left
+# open then grows by this factor, so many times at most.
+WIDENING, MAX_WIDENINGS = 4, 10
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The training data, which can be read any number of times."""
+
+    blocks: Blocks
+    outlier_label: object
+    sample_size: int
+    seed: int
+    verbose: bool
+
+    def run[Summary: Summable](
+        self, title: str, summarise: Callable[..., Summary], **options: object
+    ) -> Summary:
+        """The sum of ``summarise(batch, **options)`` over all the batches."""
+        summarise = partial(summarise, outlier_label=self.outlier_label, **options)
+        blocks = self.blocks
+        with progress(title, self.verbose) as report:
+            return blocks.summarise(summarise, lambda done: report(done, f"{blocks.n_rows:,} rows"))
 
 
 def train_confined(
@@ -35,77 +64,124 @@ def train_confined(
     n_components: int,
     sample_size: int,
 ) -> SphereFit:
-    """Solve exactly on a sample, refine that sphere on all rows, and set its radius on all rows."""
-
-    def run_pass[Summary: Summable](
-        title: str, function: Callable[..., Summary], **options: object
-    ) -> Summary:
-        with progress(title, settings.verbose) as report:
-            function = partial(function, outlier_label=outlier_label, **options)
-            return blocks.summarise(function, lambda done: report(done, f"{blocks.n_rows:,} rows"))
-
+    """A sphere whose centre is confined to the span of ``n_components`` rows."""
     seed = check_random_state(parameters.random_state).randint(2**31 - 1)
-    survey = run_pass("Sampling", Survey.of, size=sample_size, seed=seed)
-    sample, positions = survey.sample, survey.sample.records["position"]
-    validate_weights(sample.counts[:2], 2)  # the error for weights that are all zero
-    if len(survey.labels) > 1 and outlier_label not in survey.labels:
-        warn_of_unmatched_label(outlier_label)
+    passes = Passes(blocks, outlier_label, sample_size, seed, settings.verbose)
+    sample = _draw_sample(passes)
+    fit = _fit_landmarks(passes, sample, parameters, settings, n_components)
+    for _ in range(MAX_WIDENINGS):
+        if fit.model.is_bounded or parameters.sigma != "auto":
+            break
+        wider = replace(parameters, sigma=WIDENING * fit.sigma)
+        fit = _fit_landmarks(passes, sample, wider, settings, n_components)
+    if not fit.model.is_bounded:
+        raise ValueError(
+            f"With sigma={fit.sigma:.3g}, n_components={n_components} landmarks are too few to "
+            "reach the rows, so the sphere would accept every possible row. Widen sigma, or raise "
+            "n_components."
+        )
+    return fit
+
+
+def _draw_sample(passes: Passes) -> Reservoir:
+    survey = passes.run("Sampling", Survey.of, size=passes.sample_size, seed=passes.seed)
+    n_with_weight = survey.sample.counts[:2]
+    validate_weights(n_with_weight, 2)  # raises the error for weights that are all zero
+    if len(survey.labels) > 1 and passes.outlier_label not in survey.labels:
+        warn_of_unmatched_label(passes.outlier_label)
+    return survey.sample
+
+
+def _fit_landmarks(
+    passes: Passes,
+    sample: Reservoir,
+    parameters: SphereParameters,
+    settings: Settings,
+    n_components: int,
+) -> SphereFit:
+    """Solve exactly on the sample, refine that sphere on all rows, and set its radius on them."""
     data = LabelledRows(sample.X, sample.groups == 1, sample.weights)
     exact = solve_exactly(data, parameters, settings)
-    first = exact.as_fit()
-    if sample.is_complete and len(first.support) <= n_components:
-        return replace(first, support=positions[first.support])
+    sample_fit = exact.as_fit()
+    if sample.is_complete and len(sample_fit.support) <= n_components:
+        return replace(sample_fit, support=sample.positions[sample_fit.support])
 
-    X = sample.X[exact.merged.index]
-    candidates = choose_candidates(exact.solved.solution, n_components)
-    pool, outcome = Pool(exact.solved.rows.gram.kernel, X[candidates]), first.outcome
-    refiner = Refiner(pool, X, exact.solved, n_components)
+    distinct = exact.merged.index
+    candidates = distinct[choose_candidates(exact.solved.solution, n_components)]
+    pool = Pool(exact.solved.kernel, sample.X[candidates])
+    refiner = Refiner(pool, sample.X[distinct], exact.solved, n_components)
+    outcome = sample_fit.outcome
     if not sample.is_complete:
         for turn in range(1, N_REFINEMENTS + 1):
-            seen = run_pass(
+            seen = passes.run(
                 f"Refining {turn}/{N_REFINEMENTS}",
                 Refinement.of,
                 pool=pool,
                 boundary=refiner.boundary(refiner.rejected_share),
-                size=sample_size // 2,
-                seed=seed + turn,
+                size=passes.sample_size // 2,
+                seed=passes.seed + turn,
             )
-            outcome = outcome.followed_by(refiner.absorb(seen, settings).outcome)
+            solution = refiner.absorb(seen, settings)
+            outcome = outcome.followed_by(solution.outcome)
         refiner.choose_landmarks()
 
-    share = refiner.rejected_share if parameters.contamination is None else parameters.contamination
-    centre, boundary = refiner.centre, refiner.boundary(share)
-    # The radius nearly always falls in the band that the sample points to.
-    for margin in 2 * boundary.band_width, np.inf:
-        options = {"centre": centre, "level": boundary.level, "margin": margin}
-        census = run_pass("Setting the radius", Census.of, **options)
-        squared_radius = census.squared_radius(share)
-        if (
-            centre.expansion.basis.float32 is None
-            or abs(squared_radius - boundary.level) < margin / 2
-        ):
-            break
+    has_copies = len(distinct) < len(sample.positions)
+    census, squared_radius = _set_radius(passes, refiner, parameters.contamination, has_copies)
     if exact.rule is clear_of_ripples:
-        level = SphereModel(centre, squared_radius).level
-        room = min(level, (squared_radius - centre.constant) / 2)
-        squared_radius += 2 * ripple_margin(room, (squared_radius - census.squared_radius(0.5)) / 2)
-    support = positions[exact.merged.index[candidates[refiner.chosen]]]
-    model = _in_order(centre, np.argsort(support), squared_radius)
-    if not model.is_bounded:
-        raise ValueError(
-            f"With sigma={first.sigma:.3g}, n_components={n_components} landmarks are too few to "
-            "reach the rows, so the sphere would accept every possible row. Widen sigma, or raise "
-            "n_components."
+        squared_radius = _clear_of_ripples(refiner.centre, squared_radius, census)
+    support = sample.positions[candidates[refiner.chosen]]
+    model = _in_order(refiner.centre, np.argsort(support), squared_radius)
+    return replace(
+        sample_fit,
+        model=replace(model, typical_rows=sample_fit.model.typical_rows),
+        support=np.sort(support),
+        errors=census.errors(squared_radius),
+        outcome=outcome,
+        is_overfitted=False,  # few of the rows that set this radius are landmarks
+    )
+
+
+def _set_radius(
+    passes: Passes, refiner: Refiner, contamination: float | None, has_copies: bool
+) -> tuple[Census, float]:
+    """The distances of all the rows from the refined centre, and the squared radius among them."""
+    share = refiner.rejected_share if contamination is None else contamination
+    expected = refiner.boundary(share)
+
+    def measure(margin: float) -> tuple[Census, float]:
+        census = passes.run(
+            "Setting the radius",
+            Census.of,
+            centre=refiner.centre,
+            level=expected.level,
+            margin=margin,
         )
-    errors = census.errors(squared_radius)
-    found = replace(first, model=model, support=np.sort(support), errors=errors, outcome=outcome)
-    return replace(found, is_overfitted=False)  # few of the rows that set this radius are landmarks
+        if contamination is None or not has_copies:
+            return census, census.squared_radius(share)
+        return census, census.squared_radius(census.share_with_ties(share))
+
+    # The radius nearly always falls in the band that the sample points to, so only the distances
+    # near that band need to be exact.
+    census, squared_radius = measure(margin=2 * expected.band_width)
+    all_were_exact = refiner.centre.expansion.basis.float32 is None
+    if all_were_exact or abs(squared_radius - expected.level) < expected.band_width:
+        return census, squared_radius
+    return measure(margin=np.inf)
+
+
+def _clear_of_ripples(centre: Point, squared_radius: float, census: Census) -> float:
+    """As `clear_of_ripples`. A squared distance is a constant less twice the kernel sum."""
+    above_zero = SphereModel(centre, squared_radius).level
+    below_one = (squared_radius - centre.constant) / 2
+    median_depth = (squared_radius - census.squared_radius(0.5)) / 2
+    return squared_radius + 2 * ripple_margin(min(above_zero, below_one), median_depth)
 
 
 def _in_order(centre: Point, order: Indices, squared_radius: float) -> SphereModel:
     """Reorder the landmarks. The row that set the radius stays inside, however its sum rounds."""
-    landmarks, b = centre.expansion.basis.vectors[order], centre.expansion.weights[order]
-    sizes = squared_radius + diagonal(centre.kernel, landmarks)
-    rounding = 10 * RELATIVE_ROUNDING * np.sum(np.abs(b) * sizes)
+    landmarks = centre.expansion.basis.vectors[order]
+    b = centre.expansion.weights[order]
     reordered = Point(Expansion(Basis(centre.kernel, landmarks), b), centre.constant)
+    term_sizes = np.abs(b) * (squared_radius + diagonal(centre.kernel, landmarks))
+    rounding = 10 * RELATIVE_ROUNDING * term_sizes.sum()
     return SphereModel.reaching(reordered, squared_radius + rounding)

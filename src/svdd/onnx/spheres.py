@@ -3,6 +3,7 @@
 P and N are the kernel sums over the positive and the negative coefficients, as in `SphereModel`.
 """
 
+from svdd.inputs.numbers import LARGEST_VALUE
 from svdd.onnx.formulas import kernel_sums
 from svdd.onnx.graph import Tensor
 from svdd.onnx.kernels import Vectors
@@ -13,6 +14,19 @@ NEAR_SPHERE = 1e-5  # closer than this, two logarithms would cancel, and log1p's
 
 def sphere_decisions(model: SphereModel, x: Tensor) -> Tensor:
     """As the model's ``decisions``."""
+    return _decisions(model, _whitened(model, x))
+
+
+def _whitened(model: SphereModel, x: Tensor) -> Tensor:
+    """As `SphereModel.whitened`."""
+    whitening = model.whitening
+    if whitening is None:
+        return x
+    scaled = ((x - whitening.mean) / whitening.scale).clip(LARGEST_VALUE)
+    return scaled + scaled @ (whitening.components.T * whitening.gains) @ whitening.components
+
+
+def _decisions(model: SphereModel, x: Tensor) -> Tensor:
     if isinstance(model, NoveltyModel):
         return _novelty_decisions(model, x)
     sums = kernel_sums(model.centre.expansion, x)
@@ -33,9 +47,10 @@ def _novelty_decisions(model: NoveltyModel, x: Tensor) -> Tensor:
 
 def log_similarities(model: SphereModel, x: Tensor) -> Tensor:
     """As `SphereModel.log_similarities`: ``log(P / (level + N))``, with P and N damped."""
+    x = _whitened(model, x)
     if isinstance(model, NoveltyModel):
         return _novelty_decisions(model, x)
-    decisions = sphere_decisions(model, x)
+    decisions = _decisions(model, x)
     if not model.centre.kernel.radial:
         return decisions / (model.squared_radius or 1.0)
 

@@ -60,12 +60,17 @@ class CalibrationRows:
         # A state that recurs has a vote for each copy. The other rows share out the rest.
         votes = stands_for * n_copies
         others = ~recurs
-        cap = _heaviest_vote(weights[others], stands_for[others], FEWEST_BELOW_LEVEL / least_share)
-        capped = stands_for[others] * np.minimum(weights[others] / cap, 1.0)
+        n_wanted = FEWEST_BELOW_LEVEL / least_share
+        capped = capped_weights(weights[others], stands_for[others], n_wanted)
         votes[others] = capped * (votes[others].sum() / capped.sum())
         return cls(
             share, rows, neighbours, is_left_out, recurs, n_copies, votes, stands_for * weights
         )
+
+    @property
+    def has_copies_that_stay(self) -> Mask:
+        """The rows that recur exactly, of which only one copy is left out."""
+        return self.recurs & (self.n_copies > 1)
 
     def weights_for(self, scores: Floats) -> Floats:
         """The votes; or the weights, if by them the votes' level would reject another share."""
@@ -107,10 +112,11 @@ def _most_by_accident(group_sizes: Floats, loneliness: Floats) -> float:
     return float(high * (high / median) ** 2)
 
 
-def _heaviest_vote(weights: Floats, stands_for: Floats, n_wanted: float) -> float:
-    """The highest cap on the weights that leaves them worth ``n_wanted`` equal rows.
+def capped_weights(weights: Floats, stands_for: Floats, n_wanted: float) -> Floats:
+    """The weights under the highest cap that leaves them worth ``n_wanted`` equal rows.
 
-    Weights w are worth ``sum(w)**2 / sum(w**2)`` rows.
+    Weights w are worth ``sum(w)**2 / sum(w**2)`` rows. Each row of a sample is multiplied by the
+    number that it ``stands_for``.
     """
     order = np.argsort(weights)
     caps = weights[order] / weights.max()
@@ -123,4 +129,5 @@ def _heaviest_vote(weights: Floats, stands_for: Floats, n_wanted: float) -> floa
 
     # Rows that weigh next to nothing hardly shape the sphere, and must not get a full vote.
     fading = weighted_quantile(weights, stands_for * weights, FADING_SHARE)
-    return float(weights[order].max(initial=fading, where=is_enough))
+    cap = weights[order].max(initial=fading, where=is_enough)
+    return stands_for * np.minimum(weights / cap, 1.0)

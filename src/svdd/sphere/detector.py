@@ -1,6 +1,8 @@
 """The scikit-learn interface that the spheres share."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,22 @@ from sklearn.utils.metaestimators import available_if
 from svdd.base import KernelMachine
 from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import as_rows, shaped_like
-from svdd.inputs.validation import check_precomputed
-from svdd.kernels import Point
-from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
+from svdd.inputs.labels import find_outliers
+from svdd.inputs.validation import check_precomputed, validate_weights
+from svdd.kernels import Basis, Point
+from svdd.runtime.arrays import Column, Data, Floats, Mask, Matrix, Results, like_rows
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 from svdd.sphere.model import NoveltyModel, SphereModel
 from svdd.sphere.parameters import SphereParameters
-from svdd.sphere.scoring import balanced_accuracy, noisy_batches
+from svdd.sphere.scoring import mean_recall, noisy_batches, noisy_distances, scrambled_auc
 from svdd.sphere.training import SphereFit
+from svdd.sphere.whitening import Whitening
 
+# The attribute that stands in for ``radius_`` until a provisional model has worked that out.
 PROVISIONAL = "_provisional_squared_radius"
-OVERFITTED = "This sphere will reject most unseen normal rows"
+# How the warnings about the radius begin, so that a monitor, which sets its own, can drop them.
+OVERFITTED = "This sphere is overfitted"
 
 
 def _judges_training_rows(estimator: object) -> bool:
@@ -122,10 +128,11 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         return self.fit(X, y, **fit_params).predict(X)
 
     def score(self, X: Data, y: Column = None, sample_weight: Column = None) -> float:
-        """Return the balanced accuracy, so that a grid search needs no ``scoring``.
+        """Return how well outliers are told from targets, so that a search needs no ``scoring``.
 
-        Where ``y`` labels no outliers, pseudo-outliers stand in for them: the rows of ``X`` plus
-        seeded Gaussian noise of one standard deviation in each column.
+        With labelled outliers, that is the balanced accuracy. Without them, the rows plus seeded
+        Gaussian noise of one standard deviation in each column stand in. With ``novelty=True``,
+        their columns are shuffled too, and the score is the ROC AUC against them.
 
         Parameters
         ----------
@@ -139,28 +146,43 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         Returns
         -------
         float
-            The mean of the share of targets accepted and the share of outliers rejected.
+            Between 0 and 1; the higher, the better.
         """
-        model, rows = self.model_, self._header.read(as_rows(X))
+        model = self.model_
+        rows = self._header.read(as_rows(X))
+        is_precomputed = model.basis.kernel.precomputed
+        if is_precomputed:
+            check_precomputed(rows, distances=True, training=False)
+        weights = validate_weights(sample_weight, rows.shape[0])
+        is_outlier = find_outliers(y, self.outlier_label, rows.shape[0]) & (weights > 0)
+        if y is not None and self._had_outliers and not is_outlier.any():
+            warn(
+                "The model was fitted with labelled outliers, but the rows to score hold none, so "
+                "made-up outliers stand in. A search would average two different measures. Use "
+                "cv=StratifiedKFold(), so that every fold has some outliers."
+            )
 
-        def labels(some: Matrix) -> Indices:
-            return map_rows(model.labels, some, self.n_jobs, model.basis.row_width)
+        def in_batches(method: Callable[[Matrix], np.ndarray], some: Matrix) -> np.ndarray:
+            return map_rows(method, some, self.n_jobs, model.basis.row_width)
+
+        if isinstance(model, NoveltyModel) and not is_outlier.any():
+            # Its rate holds at any sigma, so what a search can improve is the ranking.
+            return scrambled_auc(partial(in_batches, model.scores), rows, weights, is_precomputed)
 
         def reject_noisy(weights: Floats) -> Mask:
-            if model.basis.kernel.precomputed:
-                # On average the noise adds the total variance, half the mean square, to a square.
-                return labels(np.sqrt(rows**2 + np.mean(rows**2) / 2)) == -1
-            return np.concatenate([labels(noisy) for noisy in noisy_batches(rows, weights)]) == -1
+            noisy = [noisy_distances(rows)] if is_precomputed else noisy_batches(rows, weights)
+            return np.concatenate([in_batches(model.labels, some) for some in noisy]) == -1
 
-        if model.basis.kernel.precomputed:
-            check_precomputed(rows, distances=True, training=False)
-        return balanced_accuracy(labels(rows), y, sample_weight, self.outlier_label, reject_noisy)
+        labels = in_batches(model.labels, rows)
+        return mean_recall(labels, is_outlier, weights, reject_noisy)
 
     def feature_contributions(self, X: Data) -> Results:
         """Return how far each column is from what the nearby support vectors would have it be.
 
         That is the squared difference between the row and the kernel-weighted mean of the normal
         support vectors, over sigma squared. It stays informative however far out the row is.
+        With ``metric="mahalanobis"``, it is the part of that square which the column alone could
+        remove, in whitened units.
 
         Parameters
         ----------
@@ -187,39 +209,69 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         return SphereParameters.of(self)
 
     def _publish(self, fit: SphereFit, parameters: SphereParameters) -> None:
-        centre = fit.model.centre
-        self._kernel_fields, self._centre_term = centre.kernel.fields, centre.constant
+        """Write the fit's attributes, and warn of anything that is wrong with it."""
+        self._publish_model(fit.model)
         self.support_ = fit.support
-        self.support_vectors_ = like_rows(fit.model.basis.vectors, fit.model.basis.vectors)
-        self.dual_coef_ = centre.expansion.weights[None]
-        self._is_logarithmic = isinstance(fit.model, NoveltyModel)
-        for name in vars(self).keys() & {"radius_", "offset_", PROVISIONAL}:
-            delattr(self, name)
-        if fit.model.is_provisional:
-            setattr(self, PROVISIONAL, fit.model.squared_radius)
-        else:
-            self.radius_ = fit.model.radius
-        if self._is_logarithmic or not fit.model.is_provisional:
-            self.offset_ = fit.model.offset
-        self.sigma_, self.tuning_results_ = fit.sigma, fit.tuning_results
-        self.support_fraction_, self.frac_error_ = fit.support_fraction, fit.errors
-        self.solver_, self.n_iter_ = fit.outcome.backend, fit.outcome.n_iter
+        self.sigma_ = fit.sigma
+        self.tuning_results_ = fit.tuning_results
+        self.support_fraction_ = fit.support_fraction
+        self.frac_error_ = fit.errors
+        self.solver_ = fit.outcome.backend
+        self.n_iter_ = fit.outcome.n_iter
         self.score_bound_ = fit.score_bound
+        self._had_outliers = fit.had_outliers
+
         self._warn_unless_converged(fit.outcome, parameters.easing_advice)
         if fit.is_overfitted:
             warn(
-                f"{OVERFITTED}: {fit.support_fraction:.0%} of the targets are support vectors. "
+                f"{OVERFITTED}, and will reject most unseen normal rows: "
+                f"{fit.support_fraction:.0%} of the targets are support vectors. "
                 "SVDD(novelty=True) sets the radius for unseen rows. A wider sigma helps too."
             )
 
+    def _publish_model(self, model: SphereModel) -> None:
+        """Write the attributes from which `_build_model` makes this model again."""
+        vectors = model.basis.vectors
+        self.support_vectors_ = like_rows(vectors, vectors)
+        self.dual_coef_ = model.centre.expansion.weights[None]
+        self._kernel_fields = model.centre.kernel.fields
+        self._centre_term = model.centre.constant
+        self._is_logarithmic = isinstance(model, NoveltyModel)
+        self._whitening_fields = None if model.whitening is None else model.whitening.fields
+        self._typical_rows = model.typical_rows
+
+        for name in vars(self).keys() & {"radius_", "offset_", PROVISIONAL}:
+            delattr(self, name)
+        if model.is_provisional:
+            setattr(self, PROVISIONAL, model.squared_radius)
+        else:
+            self.radius_ = model.radius
+        if self._is_logarithmic or not model.is_provisional:
+            self.offset_ = model.offset
+
     def _build_model(self) -> SphereModel:
-        centre = Point(self._expansion(), self._centre_term)
-        provisional = vars(self).get(PROVISIONAL)
+        is_provisional = PROVISIONAL in vars(self)
         model = SphereModel(
-            centre, provisional or self.radius_**2, is_provisional=bool(provisional)
+            Point(self._expansion(), self._centre_term),
+            getattr(self, PROVISIONAL) if is_provisional else self.radius_**2,
+            is_provisional=is_provisional,
+            whitening=self._whitening(),
+            typical_rows=self._typical_rows,
         )
         if self._is_logarithmic:
             return model.with_log_level(self.offset_)
         if "offset_" in vars(self):  # the user may have moved it
             return replace(model, squared_radius=model.excess - self.offset_)
         return model
+
+    def _basis(self) -> Basis:
+        basis = super()._basis()
+        whitening = self._whitening()
+        if whitening is None:
+            return basis
+        return replace(basis, vectors=whitening.apply(basis.vectors))
+
+    def _whitening(self) -> Whitening | None:
+        if self._whitening_fields is None:
+            return None
+        return Whitening(**self._whitening_fields)

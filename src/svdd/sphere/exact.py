@@ -8,13 +8,16 @@ from sklearn.utils.metaestimators import available_if
 
 from svdd.inputs.containers import as_rows
 from svdd.inputs.labels import find_outliers
+from svdd.inputs.structure import refuse_sparse
 from svdd.inputs.validation import check_option, validate_weights
 from svdd.kernels import KernelFunction
 from svdd.qp import Settings
 from svdd.runtime.arrays import Column, Data, Matrix, Seed
-from svdd.sphere.detector import SphereDetector
+from svdd.runtime.messages import warn
+from svdd.sphere.detector import OVERFITTED, SphereDetector
 from svdd.sphere.parameters import EXACT_TOL, PerClass, SphereParameters
 from svdd.sphere.training import LabelledRows, SphereStart, solve_exactly
+from svdd.sphere.whitening import is_whitened_on_itself
 from svdd.window import Windowed, has_window
 
 MOST_CHANGE = 0.25  # the share of the coefficients that may leave the window for a warm start
@@ -35,7 +38,8 @@ class SVDD(Windowed, SphereDetector):
         and withholds `fit_predict`.
     sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
         The kernel's width; ``gamma = 1 / sigma**2``. "scale" is the root of the summed column
-        variances, "narrow" is 0.35 times that, and "median" is the median distance between rows.
+        variances. "narrow" is 0.35 times that, or less where far rows or the gaps between clusters
+        inflate it. "median" is the median distance between rows.
         "auto" tunes a radial kernel until ``frac_error + frac_sv`` of the targets are support
         vectors. It is "narrow" with ``novelty``, and "scale" with ``contamination`` or with
         another kernel.
@@ -54,8 +58,11 @@ class SVDD(Windowed, SphereDetector):
         With ``d`` the Euclidean distance: ``exp(-d**2 / sigma**2)``, ``exp(-d / sigma)``,
         ``x . z``, or ``(x . z / sigma**2 + coef0) ** degree``. A callable takes two matrices of
         rows and returns their kernel matrix.
-    metric : {"euclidean", "precomputed"}, default="euclidean"
-        With "precomputed", ``X`` holds distances, not squared, to the training rows.
+    metric : {"euclidean", "mahalanobis", "precomputed"}, default="euclidean"
+        "mahalanobis" first whitens the rows by the targets' shrunk covariance, which suits
+        embeddings and correlated columns. It needs dense rows, and ``novelty`` or
+        ``contamination``; sigma is then in whitened units. With "precomputed", ``X`` holds
+        distances, not squared, to the training rows.
     degree : int, default=3
         The degree of the polynomial kernel.
     coef0 : float, default=1.0
@@ -226,25 +233,29 @@ class SVDD(Windowed, SphereDetector):
         """
         parameters = self._parameters()
         with self._fitting() as settings:
-            is_fitted = self.__sklearn_is_fitted__()
-            has_columns = "n_features_in_" in vars(self)
-            rows = self._header.read(as_rows(X)) if has_columns else self._read_training_rows(X)
-            new, zeros = (
-                self._labelled(rows, y, sample_weight, partial=True),
-                np.zeros(rows.shape[0]),
-            )
-            distances = self.model_.centre.squared_distances(rows) if is_fitted else zeros
-            window, kept = self._slide(
-                rows, is_outlier=new.is_outlier, weights=new.weights, b=zeros, distances=distances
-            )
-            data = LabelledRows(
-                window, kept["is_outlier"], validate_weights(kept["weights"], window.shape[0])
-            )
-            # With few of the old coefficients left, a cold start is the better one.
-            is_warm = is_fitted and abs(kept["b"].sum() - 1) < MOST_CHANGE
-            start = SphereStart(kept["b"], kept["distances"], self.sigma_) if is_warm else None
+            if "n_features_in_" in vars(self):
+                rows = self._header.read(as_rows(X))
+            else:
+                rows = self._read_training_rows(X)
+            data, start = self._slide_window(self._labelled(rows, y, sample_weight, partial=True))
             self._learn(data, parameters, settings, start)
         return self
+
+    def _slide_window(self, new: LabelledRows) -> tuple[LabelledRows, SphereStart | None]:
+        """The window with the new rows in it, and what the last fit found for its rows."""
+        is_fitted = self.__sklearn_is_fitted__()
+        zeros = np.zeros(new.X.shape[0])
+        distances = zeros
+        if is_fitted:
+            distances = self.model_.centre.squared_distances(self.model_.whitened(new.X))
+        X, kept = self._slide(
+            new.X, is_outlier=new.is_outlier, weights=new.weights, b=zeros, distances=distances
+        )
+        data = LabelledRows(X, kept["is_outlier"], validate_weights(kept["weights"], X.shape[0]))
+        # With few of the old coefficients left, a cold start is the better one.
+        if not is_fitted or abs(kept["b"].sum() - 1) >= MOST_CHANGE:
+            return data, None
+        return data, SphereStart(kept["b"], kept["distances"], self.sigma_)
 
     def _parameters(self) -> SphereParameters:
         self._check_window()
@@ -265,15 +276,30 @@ class SVDD(Windowed, SphereDetector):
         settings: Settings,
         start: SphereStart | None,
     ) -> None:
+        if self._is_whitening:
+            refuse_sparse(data.X, "metric='mahalanobis' makes rows dense. Pass X.toarray().")
         sphere = solve_exactly(data, parameters, settings, start)
         self._publish(sphere.as_fit(), parameters)
+        if self._is_whitening:  # the model's own vectors are whitened
+            self.support_vectors_ = data.X[self.support_]
+        if self.novelty and not self._is_precomputed and is_whitened_on_itself(data.X):
+            warn(
+                f"{OVERFITTED}, and will not hold its rate on unseen rows. An earlier step has "
+                "whitened these very rows, as PCA(whiten=True) does, so unseen rows will come out "
+                "differently. Drop that step, and use SVDD(novelty=True, metric='mahalanobis')."
+            )
+
         if self.window is None:
             self._forget()
-        else:
-            b, distances, _ = sphere.as_start()
-            self._remember(
-                data.X, is_outlier=data.is_outlier, weights=data.weights, b=b, distances=distances
-            )
+            return
+        b, distances, _ = sphere.as_start()
+        self._remember(
+            data.X, is_outlier=data.is_outlier, weights=data.weights, b=b, distances=distances
+        )
+
+    @property
+    def _is_whitening(self) -> bool:
+        return self.metric == "mahalanobis"
 
     @property
     def _solver_tol(self) -> float:
@@ -289,4 +315,5 @@ class SVDD(Windowed, SphereDetector):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self._is_precomputed
+        tags.input_tags.sparse = self.metric == "euclidean"
         return tags

@@ -1,7 +1,11 @@
-"""Everything that a sphere can say about new rows, however it was fitted."""
+"""Everything that a sphere can say about new rows, however it was fitted.
+
+Throughout, P and N are a row's kernel sums over the positive and over the negative coefficients.
+With a radial kernel, the row is inside when ``P - N >= level``.
+"""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +15,8 @@ from svdd.kernels import Basis, Gram, Point
 from svdd.kernels.bounds.surrogate import quadratic_form
 from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
+from svdd.sphere.strays import are_strays
+from svdd.sphere.whitening import Whitening
 
 FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance
 FAINTEST_LEVEL = 1e-10  # a sphere closer to its horizon is within rounding of it
@@ -18,15 +24,20 @@ FAINTEST_LEVEL = 1e-10  # a sphere closer to its horizon is within rounding of i
 
 @dataclass(frozen=True)
 class SphereModel:
-    """If it ``is_provisional``, the centre's constant and the squared radius are both too large.
+    """A centre in feature space, and a radius around it.
 
-    The true constant takes all pairs of support vectors. It moves no decision, so it is found
-    only when a distance or the radius is asked for.
+    If it ``is_provisional``, the centre's constant and the squared radius are both too large. The
+    true constant takes all pairs of support vectors. It moves no decision, so it is found only
+    when a distance or the radius is asked for.
     """
 
     centre: Point
     squared_radius: float
     is_provisional: bool = field(default=False, kw_only=True)
+    # The map that rows go through before the kernel sees them.
+    whitening: Whitening | None = field(default=None, kw_only=True)
+    # A sample of the targets as the kernel sees them, by which far support vectors are told.
+    typical_rows: Matrix | None = field(default=None, kw_only=True)
 
     @classmethod
     def reaching(cls, centre: Point, squared_radius: float) -> Self:
@@ -70,59 +81,68 @@ class SphereModel:
 
     @property
     def damping(self) -> float:
-        """How much of the negative sum counts in `log_similarities`: a mass of 1 at most.
+        """How much of N counts in `log_similarities`: a mass of 1 at most.
 
         Large coefficients of both signs mostly cancel, and would otherwise hide what is left.
         """
         b = self.centre.expansion.weights
-        return 1.0 / max(1.0, -float(b[b < 0].sum()))
+        negative_mass = -float(b[b < 0].sum())
+        return 1.0 / max(1.0, negative_mass)
 
     def with_log_level(self, log_level: float) -> NoveltyModel:
-        fields = self.centre, self.squared_radius, log_level
-        return NoveltyModel(*fields, is_provisional=self.is_provisional)
+        """The same sphere, scored in logarithms against this level."""
+        shared = {entry.name: getattr(self, entry.name) for entry in fields(SphereModel)}
+        return NoveltyModel(**shared, log_level=log_level)
 
     def at_level(self, other: SphereModel) -> SphereModel:
         """The sphere around this centre on which a radial kernel's sum is as on ``other``."""
         if not self.centre.kernel.radial:
             return self
-        return SphereModel(
-            self.centre, other.squared_radius + self.centre.horizon_beyond(other.centre)
-        )
+        squared_radius = other.squared_radius + self.centre.horizon_beyond(other.centre)
+        return replace(self, squared_radius=squared_radius)
 
     def squared_distances(self, X: Matrix) -> Floats:
-        distances = self.centre.squared_distances(X)
-        return np.maximum(distances - self.excess, 0.0) if self.is_provisional else distances
+        distances = self.centre.squared_distances(self.whitened(X))
+        if self.is_provisional:
+            return np.maximum(distances - self.excess, 0.0)
+        return distances
 
     def scores(self, X: Matrix) -> Floats:
         return -self.squared_distances(X)
 
     def decisions(self, X: Matrix) -> Floats:
-        return self.squared_radius - self.centre.squared_distances(X)
+        return self.squared_radius - self.centre.squared_distances(self.whitened(X))
 
     def labels(self, X: Matrix) -> Indices:
-        distances = self.centre.squared_distances_beside(X, self.squared_radius)
+        distances = self.centre.squared_distances_beside(self.whitened(X), self.squared_radius)
         return np.where(distances <= self.squared_radius, 1, -1)
 
     def log_similarities(self, X: Matrix) -> Floats:
         """A score that is 0 on the sphere, and keeps far rows in order.
 
-        With P and N the kernel sums over the positive and the negative coefficients, a row is
-        inside when P - N >= level. The score is ``log(P / (level + N))``: it has the same sign,
-        exists where P - N is negative, and falls like ``-(distance / sigma)**2`` however far out
-        the row is. P and N are first moved towards the two signs of P - N by `damping`.
+        It is ``log(P / (level + N))``. That has the decision's sign, exists where P - N is
+        negative, and falls like ``-(distance / sigma)**2`` however far out the row is. P and N
+        are first moved by `damping` towards the positive and the negative part of P - N.
         """
         if not self.centre.kernel.radial:  # these distances do not level off
             return self.decisions(X) / (self.squared_radius or 1.0)
-        surplus, kept = self.decisions(X) / 2, self.damping  # the surplus is P - N - level
-        log_N = np.full(len(surplus), -np.inf) if self._negative is None else self._negative.logs(X)
-        N, difference = np.exp(log_N), surplus + self.level
-        below = self.level + kept * N + (1 - kept) * np.maximum(-difference, 0)
-        is_far = difference + N < FAINT * self._positive.weights.sum()
-        scores = np.log1p(np.where(is_far, 0.0, surplus) / below)
-        if len(far := np.flatnonzero(is_far)):
+        X = self.whitened(X)
+        surplus = (self.squared_radius - self.centre.squared_distances(X)) / 2  # P - N - level
+        kernel_sums = surplus + self.level
+        log_N = self._log_negative_sums(X)
+        N = np.exp(log_N)
+        kept = self.damping
+        denominators = self.level + kept * N + (1 - kept) * np.maximum(-kernel_sums, 0)
+
+        # Near the data, the surplus is more exact than a difference of two logarithms.
+        is_far = kernel_sums + N < FAINT * self._positive.weights.sum()
+        scores = np.log1p(np.where(is_far, 0.0, surplus) / denominators)
+        far = np.flatnonzero(is_far)
+        if len(far):
             log_P = self._positive.logs(X[far])
-            log_P += np.log(kept - (1 - kept) * np.expm1(np.minimum(log_N[far] - log_P, 0)))
-            scores[far] = log_P - np.log(below[far])
+            uncancelled_share = -np.expm1(np.minimum(log_N[far] - log_P, 0))
+            log_P += np.log(kept + (1 - kept) * uncancelled_share)
+            scores[far] = log_P - np.log(denominators[far])
         return scores
 
     def residuals(self, X: Matrix) -> Floats:
@@ -130,21 +150,36 @@ class SphereModel:
         kernel = self.centre.kernel
         if kernel.precomputed:
             raise ValueError("Feature contributions need features, not metric='precomputed'.")
+        X = self.whitened(X)
         if kernel.radial:
-            means = self._positive.local_means(X)
+            means = self._normal_mixture.local_means(X)
         else:
-            basis, b = self.part(+1)
+            basis, b = self._normal_part
             means = (b / b.sum()) @ basis.vectors
-        return (dense(X) - means) * math.sqrt(kernel.gamma)
+        residuals = (dense(X) - means) * math.sqrt(kernel.gamma)
+        if self.whitening is None:
+            return residuals
+        return self.whitening.along_columns(residuals)
 
     def contributions(self, X: Matrix) -> Floats:
         return self.residuals(X) ** 2
+
+    def whitened(self, X: Matrix) -> Matrix:
+        """The rows as the kernel sees them."""
+        if self.whitening is None:
+            return X
+        return self.whitening.apply(X)
 
     def part(self, sign: int) -> tuple[Basis, Floats]:
         """The support vectors whose coefficients have this sign, and those coefficients' sizes."""
         expansion = self.centre.expansion
         rows = np.flatnonzero(sign * expansion.weights > 0)
         return expansion.basis.take(rows), np.abs(expansion.weights[rows])
+
+    def _log_negative_sums(self, X: Matrix) -> Floats:
+        if self._negative is None:
+            return np.full(X.shape[0], -np.inf)
+        return self._negative.logs(X)
 
     @cached_property
     def _positive(self) -> Mixture:
@@ -155,12 +190,27 @@ class SphereModel:
         basis, weights = self.part(-1)
         return Mixture(basis, weights) if len(weights) else None
 
+    @cached_property
+    def _normal_part(self) -> tuple[Basis, Floats]:
+        """The positive part, less far training rows, beside which the same fault looks normal."""
+        basis, weights = self.part(+1)
+        if self.typical_rows is None:
+            return basis, weights
+        is_normal = ~are_strays(basis.vectors, self.typical_rows)
+        if not is_normal.any():
+            return basis, weights
+        return basis.take(is_normal), weights[is_normal]
+
+    @cached_property
+    def _normal_mixture(self) -> Mixture:
+        return Mixture(*self._normal_part)
+
 
 @dataclass(frozen=True)
 class NoveltyModel(SphereModel):
     """A sphere whose level may be too faint for a distance to tell, so it scores in logarithms.
 
-    With P and N as in `log_similarities`, the decision is ``log(P / (level + N))``.
+    Its decision is ``log(P / (level + N))``.
     """
 
     log_level: float
@@ -177,16 +227,22 @@ class NoveltyModel(SphereModel):
         return self.decisions(X) + self.log_level
 
     def decisions(self, X: Matrix) -> Floats:
-        log_N = -np.inf if self._negative is None else self._negative.logs(X)
-        return self._positive.logs(X) - np.logaddexp(self.log_level, log_N)
+        return self._log_ratios(self.whitened(X))
 
     def labels(self, X: Matrix) -> Indices:
-        expansion, level = self.centre.expansion, math.expm1(self.log_level)
+        """From quick sums, and from logarithms where those are within rounding of the level."""
+        X = self.whitened(X)
+        expansion = self.centre.expansion
+        threshold = math.expm1(self.log_level)  # the expansion's kernel is the textbook's less 1
+        surplus = expansion.sums_beside(X, threshold) - threshold
         rounding = FAINTEST_LEVEL * np.abs(expansion.weights).sum()
-        surplus = expansion.sums_beside(X, level) - level
-        if len(close := np.flatnonzero(np.abs(surplus) < rounding)):
-            surplus[close] = self.decisions(X[close])
+        close = np.flatnonzero(np.abs(surplus) < rounding)
+        if len(close):
+            surplus[close] = self._log_ratios(X[close])
         return np.where(surplus >= 0, 1, -1)
 
     def log_similarities(self, X: Matrix) -> Floats:
         return self.decisions(X)
+
+    def _log_ratios(self, X: Matrix) -> Floats:
+        return self._positive.logs(X) - np.logaddexp(self.log_level, self._log_negative_sums(X))

@@ -24,6 +24,7 @@ from svdd.kernels.distances import Distances
 from svdd.runtime.arrays import Floats, Indices, Matrix
 from svdd.sphere.calibration import CalibrationRows
 from svdd.sphere.fitting import RELATIVE_ROUNDING, SolvedSphere
+from svdd.sphere.leverage import Leverage
 from svdd.sphere.radius import CROWDED_SHARE, RIPPLE_MARGIN, Boundary, clear_of_ripples
 
 # In the logarithm. It keeps the first row inside the level there, however its sum rounds.
@@ -36,20 +37,28 @@ CLEAR_DROP = 0.4
 
 
 def rejecting_unseen(
-    X: Matrix, index: Indices, calibration: CalibrationRows, sphere: SolvedSphere
+    X: Matrix,
+    index: Indices,
+    calibration: CalibrationRows,
+    leverage: Leverage | None,
+    sphere: SolvedSphere,
 ) -> Boundary:
     """The boundary for the calibration's share, where ``X[index]`` are the sphere's rows."""
-    left_out = LeftOut.of(X, index, calibration, sphere)
+    left_out = LeftOut.of(X, index, calibration, leverage, sphere)
     sums, errors = left_out.estimates()
     logs = _log(sums)
-    has_no_sign = np.abs(sums) <= errors
-    logs[has_no_sign] = left_out.exact_logs(np.flatnonzero(has_no_sign))
+    is_exact = np.abs(sums) <= errors  # not even their signs are known yet
+    if leverage is not None:
+        is_exact |= leverage.is_material
+    logs[is_exact] = left_out.exact_logs(np.flatnonzero(is_exact))
+    if leverage is not None:
+        sums[leverage.is_material] = np.exp(logs[leverage.is_material])
 
     weights = calibration.weights_for(logs)
     # Sums that outliers make negative lie outside any level, and get only part of the share.
     negative_share = np.average(np.isneginf(logs), weights=weights)
     share = max(calibration.share, negative_share + (1 - CROWDED_SHARE) * calibration.share)
-    unsure = np.flatnonzero(near_cut(share, sums, errors, weights) & ~has_no_sign)
+    unsure = np.flatnonzero(near_cut(share, sums, errors, weights) & ~is_exact)
     logs[unsure] = left_out.exact_logs(unsure)
 
     log_level = level_between(share, logs, weights)
@@ -93,6 +102,7 @@ class LeftOut:
     X: Matrix
     index: Indices
     calibration: CalibrationRows
+    leverage: Leverage | None  # if X was whitened
     sphere: SolvedSphere
     removed: Floats  # the coefficient that each of the row's neighbours gives up
     terms: Floats  # what those added to the sum
@@ -101,7 +111,12 @@ class LeftOut:
 
     @classmethod
     def of(
-        cls, X: Matrix, index: Indices, calibration: CalibrationRows, sphere: SolvedSphere
+        cls,
+        X: Matrix,
+        index: Indices,
+        calibration: CalibrationRows,
+        leverage: Leverage | None,
+        sphere: SolvedSphere,
     ) -> Self:
         neighbours = calibration.neighbours
         b = sphere.coefficients[neighbours.positions]
@@ -111,7 +126,7 @@ class LeftOut:
 
         removed = b * calibration.is_left_out
         # A state that recurs loses one copy, and the others hold as much as their bounds allow.
-        stays = calibration.recurs & (calibration.n_copies > 1)
+        stays = calibration.has_copies_that_stay
         remaining_bounds = bounds[stays, 0] * (1 - 1 / calibration.n_copies[stays])
         removed[stays, 0] = np.maximum(b[stays, 0] - remaining_bounds, 0.0)
         # A row that holds the whole centre cannot be left out.
@@ -119,11 +134,13 @@ class LeftOut:
         removed_mass = removed.sum(axis=1)
 
         terms = np.sum(removed * np.exp(log_values), axis=1)
+        if leverage is not None:
+            log_values = _log_kernel(sphere.kernel, leverage.neighbour_squares)
         room = np.where(calibration.is_left_out, 0.0, bounds - b)
         log_taken_up = np.minimum(_log(removed_mass)[:, None] + log_values, _log(room))
         log_given_back = np.max(log_taken_up + log_values, axis=1)
         kept = 1 - (removed_mass - np.exp(log_given_back)) / target_mass
-        return cls(X, index, calibration, sphere, removed, terms, log_given_back, kept)
+        return cls(X, index, calibration, leverage, sphere, removed, terms, log_given_back, kept)
 
     def estimates(self) -> tuple[Floats, Floats]:
         """The leave-one-out sums from the solver's gradient, and bounds on their errors."""
@@ -137,17 +154,19 @@ class LeftOut:
         sums = self.sphere.exact_gradient(self.calibration.rows[chosen]) + 1
         sums += np.exp(self.log_given_back[chosen]) - self.terms[chosen]
         logs = _log(sums)
-        is_faint = np.abs(sums) < FAINT_SUM * self._total_mass
-        if is_faint.any():
-            logs[is_faint] = self._faint_logs(chosen[is_faint])
+        needs_all_terms = np.abs(sums) < FAINT_SUM * self._total_mass
+        if self.leverage is not None:
+            needs_all_terms |= self.leverage.is_material[chosen]
+        if needs_all_terms.any():
+            logs[needs_all_terms] = self._logs_term_by_term(chosen[needs_all_terms])
         return logs - np.log(self.kept[chosen])
 
     @property
     def _total_mass(self) -> float:
         return float(np.abs(self.sphere.coefficients).sum())
 
-    def _faint_logs(self, chosen: Indices) -> Floats:
-        """Add up the terms that remain, since subtracting the others would cancel."""
+    def _logs_term_by_term(self, chosen: Indices) -> Floats:
+        """Add up the terms that remain, where subtracting would cancel or the distances change."""
         kernel = self.sphere.kernel
         support = np.flatnonzero(self.sphere.coefficients)
         distances = Distances(self.X, self.index[support], kernel.precomputed)
@@ -160,8 +179,11 @@ class LeftOut:
             b = np.tile(self.sphere.coefficients[support], (len(removed), 1))
             b[lines, np.searchsorted(support, positions)] -= removed[lines, places]
 
+            squares = distances.of(X[batch])
+            if self.leverage is not None:
+                squares += self.leverage.added_squares(chosen[batch], self.X[self.index[support]])
+            log_values = _log_kernel(kernel, squares)
             # What is given back is one more term, with a coefficient of 1.
-            log_values = _log_kernel(kernel, distances.of(X[batch]))
             log_values = np.column_stack([log_values, self.log_given_back[chosen[batch]]])
             b = np.column_stack([b, np.ones(len(b))])
             sizes, signs = logsumexp(log_values, axis=1, b=b, return_sign=True)

@@ -11,11 +11,13 @@ from svdd.kernels import RADIAL, KernelFunction
 from svdd.runtime.arrays import Seed
 from svdd.sphere.fitting import Costs
 
+METRICS = ("euclidean", "mahalanobis", "precomputed")
 SIGMA_RULES = ("auto", "scale", "median", "narrow")
 SIGMA_RANGE = 1e-120, 1e120  # 1 / sigma**2 stays finite and non-zero
-# frac_error="auto". Among contaminated rows, a centre that is spread over most of them cannot be
-# pulled around an outlier.
-USUAL_ERROR, SPREAD_ERROR = 0.05, 0.9
+USUAL_ERROR = 0.05  # frac_error="auto"
+# The same with contamination: a centre that is spread over most rows cannot be pulled around an
+# outlier.
+SPREAD_ERROR = 0.9
 FEWEST_ERRORS = 1e-200  # fewer allowed errors than this are a hard margin
 
 EXACT_TOL = 1e-6  # tol="auto", unless the fit stops early
@@ -46,42 +48,55 @@ class SphereParameters:
     @classmethod
     def of(cls, estimator: object) -> Self:
         """Those that ``estimator`` has, with defaults for the rest."""
-        given = vars(estimator)
-        return cls(
-            **{field.name: given[field.name] for field in fields(cls) if field.name in given}
-        )
+        names = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in vars(estimator).items() if name in names})
 
     def __post_init__(self) -> None:
-        check_option("metric", self.metric, ("euclidean", "precomputed"))
+        self._check_shares()
+        self._check_sigma()
+        self._check_kernel()
+
+    def _check_shares(self) -> None:
         check_flag("novelty", self.novelty)
         if isinstance(self.frac_error, str):
             check_option("frac_error", self.frac_error, ("auto",), "one or two numbers")
-        for fraction in self.error_shares:
-            check_number("frac_error", fraction, 0, 1, "[)")
+        for share in self.error_shares:
+            check_number("frac_error", share, 0, 1, "[)")
         check_number("frac_sv", self.frac_sv, 0, 1, "[]")
         if self.contamination is not None:
             check_number("contamination", self.contamination, 0, 1, "[)")
-        for cost in () if self.C is None else _pair("C", self.C):
-            check_number("C", cost, ends="(]")
+        if self.C is not None:
+            for cost in _pair("C", self.C):
+                check_number("C", cost, ends="(]")
+
+    def _check_sigma(self) -> None:
         if isinstance(self.sigma, str):
             check_option("sigma", self.sigma, SIGMA_RULES, "a positive number")
         else:
             check_number("sigma", self.sigma, *SIGMA_RANGE)
-        if not callable(self.kernel):
-            also = "a callable (SVDD takes ready distances through metric='precomputed')"
-            check_option("kernel", self.kernel, (*RADIAL, "linear", "poly"), also)
-        if self.precomputed and self.kernel not in RADIAL:
-            raise ValueError("metric='precomputed' needs kernel='rbf' or kernel='laplacian'.")
-        if self.novelty and self.kernel not in RADIAL:
-            raise ValueError("novelty=True needs kernel='rbf' or kernel='laplacian'.")
-        if self.kernel == "poly":  # with a negative one there is no feature space, so no sphere
-            check_number("coef0", self.coef0, ends="[)")
         if self.sigma_bounds is not None:
             low, high = _pair("sigma_bounds", self.sigma_bounds)
             check_number("sigma_bounds[0]", low, *SIGMA_RANGE)
             check_number("sigma_bounds[1]", high, low, SIGMA_RANGE[1])
         if self.max_tuning_samples is not None:
             check_number("max_tuning_samples", self.max_tuning_samples, 1, integer=True)
+
+    def _check_kernel(self) -> None:
+        check_option("metric", self.metric, METRICS)
+        if not callable(self.kernel):
+            also = "a callable (SVDD takes ready distances through metric='precomputed')"
+            check_option("kernel", self.kernel, (*RADIAL, "linear", "poly"), also)
+        if self.metric != "euclidean" and self.kernel not in RADIAL:
+            raise ValueError(f"metric={self.metric!r} needs kernel='rbf' or kernel='laplacian'.")
+        if self.novelty and self.kernel not in RADIAL:
+            raise ValueError("novelty=True needs kernel='rbf' or kernel='laplacian'.")
+        if self.metric == "mahalanobis" and not self.novelty and self.contamination is None:
+            raise ValueError(
+                "metric='mahalanobis' needs novelty=True or contamination. Whitening pulls in the "
+                "training rows, so the textbook sphere around them would reject unseen rows."
+            )
+        if self.kernel == "poly":  # with a negative one there is no feature space, so no sphere
+            check_number("coef0", self.coef0, ends="[)")
 
     @property
     def precomputed(self) -> bool:
@@ -90,9 +105,11 @@ class SphereParameters:
     @property
     def error_shares(self) -> tuple[float, float]:
         """``frac_error``, for the targets and for the outliers."""
-        if isinstance(self.frac_error, str):
-            return USUAL_ERROR if self.contamination is None else SPREAD_ERROR, USUAL_ERROR
-        return _pair("frac_error", self.frac_error)
+        if not isinstance(self.frac_error, str):
+            return _pair("frac_error", self.frac_error)
+        if self.contamination is not None:
+            return SPREAD_ERROR, USUAL_ERROR
+        return USUAL_ERROR, USUAL_ERROR
 
     @property
     def stops_early(self) -> bool:
@@ -115,7 +132,11 @@ class SphereParameters:
             return "scale"
         if self.sigma_bounds is not None:
             return "tuned"
-        return "narrow" if self.novelty else "tuned" if self.contamination is None else "scale"
+        if self.novelty:
+            return "narrow"
+        if self.contamination is not None:
+            return "scale"
+        return "tuned"
 
     @property
     def easing_advice(self) -> str:
@@ -130,10 +151,12 @@ class SphereParameters:
                 "least one normal row."
             )
         if self.C is None:
-            fractions = self.error_shares
-            allowed = target_weight * fractions[0], outlier_weight * fractions[1]
-            target, outlier = (1 / float(n) if n > FEWEST_ERRORS else math.inf for n in allowed)
-            return Costs(target, outlier, float(fractions[0]))
+            target_share, outlier_share = self.error_shares
+            return Costs(
+                target=_cost_of_allowing(target_share * target_weight),
+                outlier=_cost_of_allowing(outlier_share * outlier_weight),
+                promise=float(target_share),
+            )
         target, outlier = map(float, _pair("C", self.C))
         if target * target_weight < 1 - 1e-12:
             raise ValueError(
@@ -143,8 +166,17 @@ class SphereParameters:
         return Costs(target, outlier, None)
 
 
+def _cost_of_allowing(n_errors: float) -> float:
+    """The bound at which so many coefficients sum to 1."""
+    if n_errors <= FEWEST_ERRORS:
+        return math.inf
+    return 1 / float(n_errors)
+
+
 def _pair(name: str, value: Any) -> tuple[float, float]:
-    values = list(value) if np.iterable(value) and not isinstance(value, str) else [value, value]
+    """Two values as they are, or one twice."""
+    is_single = isinstance(value, str) or not np.iterable(value)
+    values = [value, value] if is_single else list(value)
     if len(values) != 2:
         raise ValueError(f"{name} takes two values at most, but got {value!r}.")
     return values[0], values[1]

@@ -155,13 +155,25 @@ SLIM_MARGIN = 0.05  # for the outliers, since this boundary lies far beyond the 
 
 
 def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
-    """Halfway between the farthest targets that hold at most this share, and the next one."""
+    """Halfway between the farthest targets that hold this share, and the next one."""
     targets = np.flatnonzero(~sphere.rows.is_outlier)
     weights = sphere.rows.weights[targets]
     gradient = sphere.solution.gradient[targets]
     errors = sphere.solution.errors[targets]
-    is_unsure = near_cut(share, gradient, errors + sphere.rounding_bound, weights)
-    gradient[is_unsure] = sphere.exact_gradient(targets[is_unsure])
+
+    def make_exact_near(share: float) -> None:
+        is_unsure = near_cut(share, gradient, errors + sphere.rounding_bound, weights)
+        gradient[is_unsure] = sphere.exact_gradient(targets[is_unsure])
+
+    make_exact_near(share)
+    _, first_inside = cut(share, gradient, weights)
+    depths = gradient - gradient[first_inside]
+    without_ties = np.average(depths < -sphere.rounding_bound, weights=weights)
+    with_ties = np.average(depths <= sphere.rounding_bound, weights=weights)
+    has_copies = weights[first_inside] >= 2
+    if has_copies and should_reject_ties(share, without_ties, with_ties):
+        share = with_ties
+        make_exact_near(share)
 
     last_outside, first_inside = cut(share, gradient, weights)
     at_infinity = -1.0 if sphere.kernel.radial else -np.inf
@@ -172,3 +184,18 @@ def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
     is_negative = gradient < at_infinity - errors - FAINTEST_LEVEL
     is_crowded = weights[is_negative].sum() > CROWDED_SHARE * share * weights.sum()
     return Boundary(float(min(halfway, highest)), margin=SLIM_MARGIN, is_crowded=bool(is_crowded))
+
+
+# Rows that tie are all rejected or all accepted. Accepting them is fine if it leaves this much of
+# the share. A block that would multiply the share by more than the second is a normal state.
+NEAR_ENOUGH, LARGEST_BLOCK = 0.8, 4
+
+
+def should_reject_ties(share: float, without_ties: float, with_ties: float) -> bool:
+    """Whether to reject a block of equal rows that lies across the cut at ``share``.
+
+    It is rejected if that misses the share by a smaller factor than accepting it does.
+    """
+    if without_ties >= NEAR_ENOUGH * share or with_ties > min(LARGEST_BLOCK * share, 0.5):
+        return False
+    return with_ties * without_ties < share**2

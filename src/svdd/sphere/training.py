@@ -15,6 +15,7 @@ from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, is_numeric
 from svdd.runtime.progress import progress
 from svdd.sphere.calibration import CalibrationRows
 from svdd.sphere.fitting import Costs, Guess, SolvedSphere, TrainingSet, support_fraction
+from svdd.sphere.leverage import Leverage
 from svdd.sphere.model import SphereModel
 from svdd.sphere.novelty import rejecting_unseen
 from svdd.sphere.parameters import SphereParameters
@@ -28,8 +29,10 @@ from svdd.sphere.radius import (
 )
 from svdd.sphere.sigma import FAR_FROM_GOAL, Targets, sigma_by_rule, tune_sigma
 from svdd.sphere.stopping import first_settings, score_bound
+from svdd.sphere.strays import typical_rows
 from svdd.sphere.subsample import sampled_weights
 from svdd.sphere.tuning import SigmaSearch
+from svdd.sphere.whitening import Whitening, learn_whitening
 
 MAX_PAIRED_VECTORS = 1500  # all pairs of so many take a millisecond
 MIN_ROWS_FOR_WARNING = 20  # fewer are a toy, whose sphere always needs most of them
@@ -72,6 +75,7 @@ class SphereFit:
     tuning_results: dict[str, Floats] | None
     outcome: Outcome
     is_overfitted: bool  # whether it would reject most unseen normal rows, unasked
+    had_outliers: bool  # whether any training row was labelled as one
     score_bound: float | None = None  # for novelties: how far the scores are from optimal
 
 
@@ -79,7 +83,8 @@ class SphereFit:
 class ExactSphere:
     """The solved problem on the distinct rows of ``X``."""
 
-    X: Matrix
+    X: Matrix  # as the kernel sees it
+    whitening: Whitening | None
     merged: MergedRows
     solved: SolvedSphere
     rule: Rule
@@ -109,6 +114,7 @@ class ExactSphere:
             tuning_results=tuning_results,
             outcome=outcome,
             is_overfitted=self._is_overfitted(share),
+            had_outliers=bool(solved.rows.is_outlier.any()),
             score_bound=None if self.boundary.log_level is None else score_bound(solved),
         )
 
@@ -130,10 +136,21 @@ class ExactSphere:
         constant, is_provisional = self._constant
         squared_radius = constant - 2 * self.boundary.threshold
         model = SphereModel.reaching(Point(expansion, constant), squared_radius)
-        model = replace(model, is_provisional=is_provisional)
+        model = replace(
+            model,
+            is_provisional=is_provisional,
+            whitening=self.whitening,
+            typical_rows=self._typical_rows(),
+        )
         if self.boundary.log_level is None:
             return model
         return model.with_log_level(self.boundary.log_level)
+
+    def _typical_rows(self) -> Matrix | None:
+        if self.solved.kernel.precomputed or not is_numeric(self.X):
+            return None
+        n_targets = np.count_nonzero(~self.solved.rows.is_outlier)
+        return typical_rows(self.X, self.merged.index, self.merged.weights[:n_targets])
 
     @cached_property
     def _constant(self) -> tuple[float, bool]:
@@ -190,6 +207,13 @@ def solve_exactly(
     _refuse_conflicts(X, merged, costs)
     check_size(len(merged.index), settings.solver)
 
+    whitening = None
+    parts = None
+    if parameters.metric == "mahalanobis":
+        whitening, parts = learn_whitening(X, targets.rows, targets.weights)
+        X = whitening.apply(X)
+        targets = targets._replace(X=X)
+
     sigma = sigma_by_rule(parameters.sigma_rule, targets)
     gram = Gram.of(_kernel(parameters, sigma, targets), X, merged.index)
     rows = TrainingSet(gram, merged.weights, is_outlier)
@@ -211,13 +235,13 @@ def solve_exactly(
         search = tuned.search
         may_ripple = not tuned.is_capped
 
-    rule = _boundary_rule(X, merged, parameters, may_ripple)
+    rule = _boundary_rule(X, merged, parameters, may_ripple, parts)
     if parameters.stops_early:
         settings = first_settings(settings, rows)
     with progress("Fitting", settings.verbose) as report:
         rows = rows.cached(settings.cache_size)
         solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
-    return ExactSphere(X, merged, solved, rule, boundary, sigma, search)
+    return ExactSphere(X, whitening, merged, solved, rule, boundary, sigma, search)
 
 
 def _kernel(parameters: SphereParameters, sigma: float, targets: Targets) -> Kernel:
@@ -235,11 +259,18 @@ def _kernel(parameters: SphereParameters, sigma: float, targets: Targets) -> Ker
 
 
 def _boundary_rule(
-    X: Matrix, merged: MergedRows, parameters: SphereParameters, may_ripple: bool
+    X: Matrix,
+    merged: MergedRows,
+    parameters: SphereParameters,
+    may_ripple: bool,
+    covariance_parts: Floats | None,
 ) -> Rule:
     if parameters.novelty:
         calibration = CalibrationRows.of(X, merged, parameters.novelty_rate, parameters.precomputed)
-        return partial(rejecting_unseen, X, merged.index, calibration)
+        leverage = None
+        if covariance_parts is not None:
+            leverage = Leverage(X, merged.index, covariance_parts, calibration)
+        return partial(rejecting_unseen, X, merged.index, calibration, leverage)
     if parameters.contamination is not None:
         return partial(rejecting, parameters.contamination)
     if may_ripple:

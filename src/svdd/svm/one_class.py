@@ -104,9 +104,8 @@ class OneClassSVM(OutlierMixin, PlaneMachine):
             rows = self._read_training_rows(X)
             self._check_training_matrix(rows)
             weights = positive_weights(sample_weight, rows.shape[0])
-            fit = train_plane(
-                rows, weights, float(self.nu), kernel_parameters(self, rows), settings
-            )
+            parameters = kernel_parameters(self, rows)
+            fit = train_plane(rows, weights, float(self.nu), parameters, settings)
             self._publish(fit, rows, "raise nu")
             self.offset_ = -self.intercept_
         return self
