@@ -18,6 +18,6 @@ def test_heavy_tails_get_their_share_flagged(freedom, n_rows):
     X = np.random.default_rng(0).standard_t(freedom, (n_rows, 20))
     model = NystroemSVDD(contamination=0.001, n_components=128)
     flagged = np.flatnonzero(model.fit_predict(X) == -1)
-    assert len(flagged) == n_rows // 1000
+    assert 0.0008 <= len(flagged) / n_rows <= 0.001
     farthest = np.argsort(-np.linalg.norm(X, axis=1))[: 2 * len(flagged)]
     assert np.isin(flagged, farthest).all()

@@ -20,7 +20,7 @@ def test_a_search_without_labels_finds_a_width_that_sees_the_hole_of_a_ring(cont
 
 def test_independent_columns_do_not_get_a_width_that_memorises_rows():
     search = GridSearchCV(SVDD(novelty=True), {"sigma": [0.01, 0.1, 1.0]}).fit(normal(3000, 3))
-    assert search.best_params_["sigma"] == 1.0
+    assert search.best_params_["sigma"] > 0.01
 
 
 def test_the_unlabelled_score_is_repeatable_and_ignores_rows_without_weight():

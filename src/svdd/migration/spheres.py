@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from svdd.base import migrate
 from svdd.sphere.detector import SphereDetector
 
@@ -16,7 +18,7 @@ def migrate_sphere(sphere: object, state: dict[str, Any], version: int) -> dict[
         state = state | {
             "score_bound_": None,
             "_whitening_fields": None,
-            "_typical_rows": None,
+            "_strays": np.empty(0, np.intp),
             "_had_outliers": False,
         }
     return state

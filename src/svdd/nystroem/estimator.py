@@ -161,9 +161,9 @@ class NystroemSVDD(SphereDetector):
             blocks = Blocks.of(type(self), X, labels, sample_weight)
             rows_that_fit = max(SAMPLE_VALUES // blocks.header.n_columns, FEWEST_SAMPLE_ROWS)
             sample_size = min(SAMPLE_ROWS, rows_that_fit)
-            fit = train_confined(
+            fit, strays = train_confined(
                 blocks, self.outlier_label, parameters, settings, self.n_components, sample_size
             )
             blocks.header.publish(self)
-            self._publish(fit, parameters)
+            self._publish(fit, strays, parameters)
         return self

@@ -28,6 +28,7 @@ from svdd.sphere.fitting import RELATIVE_ROUNDING
 from svdd.sphere.model import SphereModel
 from svdd.sphere.parameters import SphereParameters
 from svdd.sphere.radius import clear_of_ripples, ripple_margin
+from svdd.sphere.strays import find_strays
 from svdd.sphere.training import LabelledRows, SphereFit, solve_exactly
 
 N_REFINEMENTS = 2  # the second undoes what a poor first boundary did
@@ -63,8 +64,8 @@ def train_confined(
     settings: Settings,
     n_components: int,
     sample_size: int,
-) -> SphereFit:
-    """A sphere whose centre is confined to the span of ``n_components`` rows."""
+) -> tuple[SphereFit, Indices]:
+    """A sphere whose centre lies in the span of ``n_components`` rows, and the strays of those."""
     seed = check_random_state(parameters.random_state).randint(2**31 - 1)
     passes = Passes(blocks, outlier_label, sample_size, seed, settings.verbose)
     sample = _draw_sample(passes)
@@ -80,7 +81,8 @@ def train_confined(
             "reach the rows, so the sphere would accept every possible row. Widen sigma, or raise "
             "n_components."
         )
-    return fit
+    targets = np.flatnonzero(sample.groups == 0)
+    return fit, find_strays(fit.model.basis.vectors, sample.X, targets, sample.weights[targets])
 
 
 def _draw_sample(passes: Passes) -> Reservoir:
@@ -133,7 +135,7 @@ def _fit_landmarks(
     model = _in_order(refiner.centre, np.argsort(support), squared_radius)
     return replace(
         sample_fit,
-        model=replace(model, typical_rows=sample_fit.model.typical_rows),
+        model=model,
         support=np.sort(support),
         errors=census.errors(squared_radius),
         outcome=outcome,

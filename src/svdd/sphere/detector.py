@@ -14,8 +14,8 @@ from svdd.inputs.batches import map_rows
 from svdd.inputs.containers import as_rows, shaped_like
 from svdd.inputs.labels import find_outliers
 from svdd.inputs.validation import check_precomputed, validate_weights
-from svdd.kernels import Basis, Point
-from svdd.runtime.arrays import Column, Data, Floats, Mask, Matrix, Results, like_rows
+from svdd.kernels import Basis, Expansion, Point
+from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Matrix, Results, like_rows
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 from svdd.sphere.model import NoveltyModel, SphereModel
@@ -208,7 +208,7 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
             raise ValueError(f"outlier_label must be one value, but got {self.outlier_label!r}.")
         return SphereParameters.of(self)
 
-    def _publish(self, fit: SphereFit, parameters: SphereParameters) -> None:
+    def _publish(self, fit: SphereFit, strays: Indices, parameters: SphereParameters) -> None:
         """Write the fit's attributes, and warn of anything that is wrong with it."""
         self._publish_model(fit.model)
         self.support_ = fit.support
@@ -220,6 +220,7 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         self.n_iter_ = fit.outcome.n_iter
         self.score_bound_ = fit.score_bound
         self._had_outliers = fit.had_outliers
+        self._strays = strays
 
         self._warn_unless_converged(fit.outcome, parameters.easing_advice)
         if fit.is_overfitted:
@@ -238,7 +239,6 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
         self._centre_term = model.centre.constant
         self._is_logarithmic = isinstance(model, NoveltyModel)
         self._whitening_fields = None if model.whitening is None else model.whitening.fields
-        self._typical_rows = model.typical_rows
 
         for name in vars(self).keys() & {"radius_", "offset_", PROVISIONAL}:
             delattr(self, name)
@@ -256,13 +256,22 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
             getattr(self, PROVISIONAL) if is_provisional else self.radius_**2,
             is_provisional=is_provisional,
             whitening=self._whitening(),
-            typical_rows=self._typical_rows,
+            without_strays=self._without_strays(),
         )
         if self._is_logarithmic:
             return model.with_log_level(self.offset_)
         if "offset_" in vars(self):  # the user may have moved it
             return replace(model, squared_radius=model.excess - self.offset_)
         return model
+
+    def _without_strays(self) -> Expansion | None:
+        if len(self._strays) == 0:
+            return None
+        coefficients = self.dual_coef_[0].copy()
+        coefficients[self._strays] = 0.0
+        if not np.any(coefficients > 0):
+            return None
+        return Expansion(self._basis(), coefficients)
 
     def _basis(self) -> Basis:
         basis = super()._basis()

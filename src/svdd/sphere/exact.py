@@ -243,7 +243,7 @@ class SVDD(Windowed, SphereDetector):
 
     def _slide_window(self, new: LabelledRows) -> tuple[LabelledRows, SphereStart | None]:
         """The window with the new rows in it, and what the last fit found for its rows."""
-        is_fitted = self.__sklearn_is_fitted__()
+        is_fitted = "support_" in vars(self)
         zeros = np.zeros(new.X.shape[0])
         distances = zeros
         if is_fitted:
@@ -279,7 +279,8 @@ class SVDD(Windowed, SphereDetector):
         if self._is_whitening:
             refuse_sparse(data.X, "metric='mahalanobis' makes rows dense. Pass X.toarray().")
         sphere = solve_exactly(data, parameters, settings, start)
-        self._publish(sphere.as_fit(), parameters)
+        fit = sphere.as_fit()
+        self._publish(fit, sphere.strays(fit), parameters)
         if self._is_whitening:  # the model's own vectors are whitened
             self.support_vectors_ = data.X[self.support_]
         if self.novelty and not self._is_precomputed and is_whitened_on_itself(data.X):

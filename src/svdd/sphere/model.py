@@ -11,11 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from svdd.kernels import Basis, Gram, Point
+from svdd.kernels import Basis, Expansion, Gram, Point
 from svdd.kernels.bounds.surrogate import quadratic_form
 from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
-from svdd.sphere.strays import are_strays
 from svdd.sphere.whitening import Whitening
 
 FAINT = 1e-5  # a smaller kernel sum, relative to its mass, is no longer told by the distance
@@ -36,8 +35,8 @@ class SphereModel:
     is_provisional: bool = field(default=False, kw_only=True)
     # The map that rows go through before the kernel sees them.
     whitening: Whitening | None = field(default=None, kw_only=True)
-    # A sample of the targets as the kernel sees them, by which far support vectors are told.
-    typical_rows: Matrix | None = field(default=None, kw_only=True)
+    # The centre without the terms of far training rows, if it has any.
+    without_strays: Expansion | None = field(default=None, kw_only=True)
 
     @classmethod
     def reaching(cls, centre: Point, squared_radius: float) -> Self:
@@ -172,9 +171,7 @@ class SphereModel:
 
     def part(self, sign: int) -> tuple[Basis, Floats]:
         """The support vectors whose coefficients have this sign, and those coefficients' sizes."""
-        expansion = self.centre.expansion
-        rows = np.flatnonzero(sign * expansion.weights > 0)
-        return expansion.basis.take(rows), np.abs(expansion.weights[rows])
+        return _part_of(self.centre.expansion, sign)
 
     def _log_negative_sums(self, X: Matrix) -> Floats:
         if self._negative is None:
@@ -193,17 +190,16 @@ class SphereModel:
     @cached_property
     def _normal_part(self) -> tuple[Basis, Floats]:
         """The positive part, less far training rows, beside which the same fault looks normal."""
-        basis, weights = self.part(+1)
-        if self.typical_rows is None:
-            return basis, weights
-        is_normal = ~are_strays(basis.vectors, self.typical_rows)
-        if not is_normal.any():
-            return basis, weights
-        return basis.take(is_normal), weights[is_normal]
+        return _part_of(self.without_strays or self.centre.expansion, +1)
 
     @cached_property
     def _normal_mixture(self) -> Mixture:
         return Mixture(*self._normal_part)
+
+
+def _part_of(expansion: Expansion, sign: int) -> tuple[Basis, Floats]:
+    rows = np.flatnonzero(sign * expansion.weights > 0)
+    return expansion.basis.take(rows), np.abs(expansion.weights[rows])
 
 
 @dataclass(frozen=True)

@@ -75,11 +75,15 @@ def _column_deviations(X: Floats, weights: Floats) -> Floats:
     return np.sqrt(variances / share_present)
 
 
-def noisy_distances(distances: Floats) -> Floats:
-    """What noise of one deviation does on average to the distances from some rows."""
+def noisy_distances(distances: Floats, size: float = 1.0) -> Floats:
+    """What noise of ``size`` deviations does on average to the distances from some rows."""
     squares = distances**2
     total_variance = squares.mean() / 2
-    return np.sqrt(squares + total_variance)
+    return np.sqrt(squares + size**2 * total_variance)
+
+
+# In deviations. All rows get the same mean effect, so a larger one would part them at any sigma.
+DISTANCE_NOISE = 0.3
 
 
 def scrambled_auc(
@@ -92,7 +96,7 @@ def scrambled_auc(
     columns to scramble, so they get the noise alone.
     """
     if precomputed:
-        scrambled = [noisy_distances(X)]
+        scrambled = [noisy_distances(X, DISTANCE_NOISE)]
         scrambled_weights = weights
     else:
         rng = np.random.default_rng(0)

@@ -29,7 +29,7 @@ from svdd.sphere.radius import (
 )
 from svdd.sphere.sigma import FAR_FROM_GOAL, Targets, sigma_by_rule, tune_sigma
 from svdd.sphere.stopping import first_settings, score_bound
-from svdd.sphere.strays import typical_rows
+from svdd.sphere.strays import find_strays
 from svdd.sphere.subsample import sampled_weights
 from svdd.sphere.tuning import SigmaSearch
 from svdd.sphere.whitening import Whitening, learn_whitening
@@ -118,6 +118,14 @@ class ExactSphere:
             score_bound=None if self.boundary.log_level is None else score_bound(solved),
         )
 
+    def strays(self, fit: SphereFit) -> Indices:
+        """Those of a fit's support vectors that lie far from nearly all of these targets."""
+        if self.solved.kernel.precomputed or not is_numeric(self.X):
+            return np.empty(0, np.intp)
+        n_targets = np.count_nonzero(~self.solved.rows.is_outlier)
+        weights = self.merged.weights[:n_targets]
+        return find_strays(fit.model.basis.vectors, self.X, self.merged.index, weights)
+
     def as_start(self) -> SphereStart:
         """The coefficients and roughly the distances of the caller's rows, for a later fit."""
         merged = self.merged
@@ -136,21 +144,10 @@ class ExactSphere:
         constant, is_provisional = self._constant
         squared_radius = constant - 2 * self.boundary.threshold
         model = SphereModel.reaching(Point(expansion, constant), squared_radius)
-        model = replace(
-            model,
-            is_provisional=is_provisional,
-            whitening=self.whitening,
-            typical_rows=self._typical_rows(),
-        )
+        model = replace(model, is_provisional=is_provisional, whitening=self.whitening)
         if self.boundary.log_level is None:
             return model
         return model.with_log_level(self.boundary.log_level)
-
-    def _typical_rows(self) -> Matrix | None:
-        if self.solved.kernel.precomputed or not is_numeric(self.X):
-            return None
-        n_targets = np.count_nonzero(~self.solved.rows.is_outlier)
-        return typical_rows(self.X, self.merged.index, self.merged.weights[:n_targets])
 
     @cached_property
     def _constant(self) -> tuple[float, bool]:
@@ -193,11 +190,7 @@ def solve_exactly(
 ) -> ExactSphere:
     """Merge the rows, choose sigma, and solve."""
     X = data.X
-    merged = data.merged()
-    if parameters.stops_early:
-        sampled = sampled_weights(merged, X.shape[0], parameters.novelty_rate)
-        if sampled is not None:
-            merged = data._replace(weights=sampled).merged()
+    merged = _rows_to_solve(data, parameters)
     is_outlier = merged.labels == 1
     n_targets = np.count_nonzero(~is_outlier)
     targets = Targets(
@@ -242,6 +235,17 @@ def solve_exactly(
         rows = rows.cached(settings.cache_size)
         solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
     return ExactSphere(X, whitening, merged, solved, rule, boundary, sigma, search)
+
+
+def _rows_to_solve(data: LabelledRows, parameters: SphereParameters) -> MergedRows:
+    """The distinct rows; or a sample of them, where a novelty fit has more than it can use."""
+    merged = data.merged()
+    if not parameters.stops_early:
+        return merged
+    weights = sampled_weights(merged, data.X.shape[0], parameters.novelty_rate)
+    if weights is None:
+        return merged
+    return data._replace(weights=weights).merged()
 
 
 def _kernel(parameters: SphereParameters, sigma: float, targets: Targets) -> Kernel:
