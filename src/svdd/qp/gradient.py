@@ -23,7 +23,9 @@ from svdd.qp.problem import Estimates, Problem
 from svdd.qp.screening import Interval, Screen, can_screen, guesses, in_doubt
 from svdd.runtime.arrays import Floats, Indices, Mask
 
-FLOAT32_NOISE = 1e-6  # the usual error of a float32 sum, relative to its weights' Euclidean norm
+# What a search's float32 sums are usually off by in the end, relative to the Euclidean norm of the
+# coefficients. Steps that narrow the gap further would be taken again on the exact values.
+FLOAT32_NOISE = 3e-5
 
 
 class Move(NamedTuple):

@@ -24,6 +24,9 @@ GAIN = 10  # by which a round narrows the gap in its working set; the next round
 # The free rows that stay in the working set: at first, and at most when they are tightly coupled.
 MIN_KEPT = 384
 MAX_KEPT = 2500
+# A margin's start misplaces some far rows, which undo most of what was solved without them. So they
+# are looked at as soon as the gap has narrowed this many times. A sphere's start does better.
+FIRST_LOOK = 30
 
 
 def step_budget(n_rows: int) -> int:
@@ -77,6 +80,10 @@ def _run_rounds(gradient: LazyGradient, budget: int, report: Report) -> int:
             gradient.restore()
             continue
         widest_gap = max(widest_gap, gap)
+        has_unseen_rows = problem.total == 0 and len(gradient.near) < len(problem)
+        if has_unseen_rows and gap < widest_gap / FIRST_LOOK:
+            gradient.restore()
+            continue
         digits_done = math.log(widest_gap / gap) / math.log(widest_gap / tolerance)
         report(digits_done, f"KKT gap {gap:.1e}")
 
