@@ -17,6 +17,7 @@ from benchmarks import (
     scaling,
     series,
     speed,
+    spheres,
 )
 
 SECTIONS = {
@@ -36,6 +37,9 @@ SECTIONS = {
     "large": large.run,
     "quality": quality.run,
     "novelty": quality.novelty,
+    "rates": spheres.rates,
+    "embeddings": spheres.embeddings,
+    "searches": spheres.searches,
     "monitors": monitors.run,
     "series": series.run,
     "logs": logs.run,

@@ -2,6 +2,9 @@
 
 adbench/NAME.npz           github.com/Minqi824/ADBench, adbench/datasets/Classical, with the
                            number dropped from each file's name (Han, Hu, Huang, Jiang and Zhao)
+embeddings/NAME.npz        from the same repository's CV_by_ResNet18 and NLP_by_BERT: 20news_3,
+                           CIFAR10_0, SVHN_0, and MVTec-AD's bottle, cable, capsule, hazelnut,
+                           pill, screw and tile
 libsvm/NAME.bz2            a9a, letter.scale, letter.scale.t and sector.scale from the LIBSVM
                            data collection, csie.ntu.edu.tw/~cjlin/libsvmtools/datasets (Chang
                            and Lin)
@@ -75,6 +78,15 @@ def generated(n_rows, n_features, n_classes=2, seed=0):
     return X, cluster % n_classes
 
 
+def novelty_split(X, y):
+    """Normal rows to train on, unseen normal rows, and anomalies."""
+    rng = np.random.default_rng(0)
+    normal = rng.permutation(X[y == 0])
+    anomalies = rng.permutation(X[y == 1])[:500]
+    n_train = min(len(normal) // 2, 1500)
+    return normal[:n_train], normal[n_train : n_train + 2000], anomalies
+
+
 @dataclass
 class Source:
     """The public sets in a folder. Without one, generated rows of the same shapes stand in."""
@@ -141,12 +153,6 @@ class Source:
 
     def novelty(self, name):
         """Normal rows to train on, unseen normal rows, and anomalies, standardised on the first."""
-        X, y = self.raw(name)
-        rng = np.random.default_rng(0)
-        normal = rng.permutation(X[y == 0])
-        anomalies = rng.permutation(X[y == 1])[:500]
-        n_train = min(len(normal) // 2, 1500)
-        train = normal[:n_train]
-        unseen = normal[n_train : n_train + 2000]
+        train, unseen, anomalies = novelty_split(*self.raw(name))
         scaler = StandardScaler().fit(train)
         return map(scaler.transform, (train, unseen, anomalies))
