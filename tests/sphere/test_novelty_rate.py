@@ -32,7 +32,9 @@ def test_the_rate_holds_on_generated_tables():
     assert max(rates) < 0.12
 
 
-@pytest.mark.parametrize(("n_clusters", "spacing"), [(2, 100), (2, 1000), (10, 1e4), (60, 100)])
+@pytest.mark.parametrize(
+    ("n_clusters", "spacing"), [(2, 100), (2, 1000), (10, 1e4), (60, 100), (100, 100)]
+)
 def test_far_clusters_do_not_widen_the_kernel(n_clusters, spacing):
     def rows(n_rows, seed):
         return normal(n_rows, 5, seed) + spacing * (np.arange(n_rows) % n_clusters)[:, None]
@@ -81,6 +83,20 @@ def test_uneven_weights_leave_the_rate_alone(spread, rounding, seed):
     weights = rounding(np.random.default_rng(seed + 5).lognormal(0, spread, 1000))
     model = SVDD(novelty=True).fit(normal(1000, 5, seed), sample_weight=weights)
     assert_holds(model, normal(4000, 5, 9))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_counts_with_a_heavy_tail_do_not_pass_for_states_that_recur(seed):
+    weights = np.random.default_rng(seed).zipf(2, 1000)
+    model = SVDD(novelty=True).fit(normal(1000, 5, seed), sample_weight=weights)
+    assert 0.03 < rejected(model, normal(4000, 5, 9)) < 0.1
+
+
+@pytest.mark.parametrize("kind", ["flags", "counts"])
+def test_rows_on_a_grid_of_values_get_about_the_rate(kind):
+    rng = np.random.default_rng(0)
+    rows = rng.random((8000, 10)) < 0.2 if kind == "flags" else rng.poisson(2, (8000, 3))
+    assert 0.02 < rejected(SVDD(novelty=True).fit(rows[:2000]), rows[2000:]) < 0.075
 
 
 def test_weights_that_depend_on_the_rows_set_the_rate_by_weight():

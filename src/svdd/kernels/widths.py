@@ -71,11 +71,10 @@ def median_distance(
 
 # A kernel of this share of the whole spread ranks novelties best on public tables.
 NARROW_SHARE = 0.35
-# Neighbourhoods are measured in a sample of fixed size, so that they do not shrink as rows are
-# added. A quarter of that sample is enough to give a quartile of their radii.
-N_SAMPLED, N_MEASURED = 1000, 250
-# The smallest neighbourhood, and the factor by which each next one holds more rows.
-FEW_NEIGHBOURS, WIDENING = 8, 4
+# Neighbourhoods are measured in a sample, for so many of its rows as give a quartile of the radii.
+N_SAMPLED, N_MEASURED = 4000, 250
+# The smallest cluster that is told from its surroundings: so many rows of that sample.
+SMALLEST_CLUSTER = 12
 
 
 def narrow_width(X: Matrix, rows: Indices, weights: Floats, precomputed: bool = False) -> float:
@@ -90,18 +89,25 @@ def narrow_width(X: Matrix, rows: Indices, weights: Floats, precomputed: bool = 
 def _local_spread(X: Matrix, rows: Indices, precomputed: bool) -> float:
     """The radius that would hold an eighth of the rows, if they all lay in one cluster.
 
-    It is extrapolated from the radii within which three rows in four find 8 and 32 neighbours in
-    the sample, since those stay within a cluster.
+    It is extrapolated from the radii within which three rows in four find a 32nd and a 128th of
+    the rows, since those stay within a cluster.
     """
     sample = evenly(rows, N_SAMPLED)
     squares = Distances(X, sample, precomputed).of(X[evenly(sample, N_MEASURED)])
     squares.sort(axis=1)  # each row's own distance of 0 comes first
-    few = min(FEW_NEIGHBOURS, max(len(sample) // WIDENING**2, 1))
-    ranks = np.minimum([few, WIDENING * few], len(sample) - 1)
-    inner, outer = np.sqrt(np.quantile(squares[:, ranks], 0.75, axis=0, method="lower"))
-    if inner < SMALLEST_SPREAD:
+
+    def radius_holding(n_rows: int) -> float:
+        column = squares[:, min(n_rows, len(sample) - 1)]
+        return math.sqrt(np.quantile(column, 0.75, method="lower"))
+
+    # Small tables take larger shares than those: 8 rows, or else a 16th of them.
+    few = max(len(sample) // 128, min(len(sample) // 16, 8), 1)
+    inner = radius_holding(few)
+    fewest = min(few, SMALLEST_CLUSTER)
+    if radius_holding(fewest) < SMALLEST_SPREAD:
         return math.inf
+    growth = radius_holding(4 * few) / inner
     # Within a cluster, a radius grows no faster than the number of rows that it holds. Where it
     # does, it has reached across to another cluster.
-    growth = min(outer / inner, WIDENING)
-    return float(inner * growth**2)
+    fastest = 16 * min(inner, radius_holding(fewest) * few / fewest)
+    return min(inner * growth**2, fastest)

@@ -12,6 +12,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from svdd.inputs.merging import MergedRows
 from svdd.inputs.sampling import cut, systematic_sample, weighted_quantile
@@ -22,9 +23,12 @@ from svdd.sphere.neighbours import Neighbours
 # are capped so that they leave it no worse than 18%.
 ROWS_BELOW_LEVEL, FEWEST_BELOW_LEVEL = 250, 30
 # No cap reaches the lightest rows, which hold this share of the weight together.
-FADING_SHARE = 0.01
+FADING_SHARE = 0.002
 # The weights overrule the votes if the two rates differ by this many standard errors.
 BEYOND_DOUBT = 3
+# Rows that may merely be heavy get this many votes for each of the others', at most. If they do
+# not recur after all, the rate is too high by no more than that share of itself.
+DOUBTFUL_VOTES = 0.4
 
 
 @dataclass(frozen=True)
@@ -52,17 +56,21 @@ class CalibrationRows:
         neighbours = Neighbours.find(X, merged.index[:n_targets], rows, precomputed)
         is_left_out = neighbours.is_copy
         group_sizes = np.sum(n_copies[neighbours.positions], axis=1, where=is_left_out)
-        recurs = group_sizes > _most_by_accident(group_sizes, neighbours.squares[:, -1])
-        is_left_out[recurs, 1:] = False
-
         n_copies = n_copies[rows]
         weights = weights[rows]
+        loneliness = neighbours.squares.mean(axis=1)
+        recurs, is_certain = _find_recurring(n_copies, group_sizes, loneliness)
+        is_left_out[recurs, 1:] = False
+
         # A state that recurs has a vote for each copy. The other rows share out the rest.
         votes = stands_for * n_copies
         others = ~recurs
         n_wanted = FEWEST_BELOW_LEVEL / least_share
         capped = capped_weights(weights[others], stands_for[others], n_wanted)
         votes[others] = capped * (votes[others].sum() / capped.sum())
+        if not is_certain and recurs.any():
+            most = DOUBTFUL_VOTES * votes[others].sum()
+            votes[recurs] *= min(most / votes[recurs].sum(), 1.0)
         return cls(
             share, rows, neighbours, is_left_out, recurs, n_copies, votes, stands_for * weights
         )
@@ -101,15 +109,35 @@ def _sample(weights: Floats, size: int) -> tuple[Indices, Floats]:
     return rows, totals / chances[rows]
 
 
-def _most_by_accident(group_sizes: Floats, loneliness: Floats) -> float:
-    """The largest group of copies that resampling, joins or weights would explain.
+# Counts whose ranks correlate this well with the rows' density are frequencies on a grid of values.
+FOLLOWS_DENSITY = 0.4
 
-    Rows coincide least where they are sparsest, so the copies there are such accidents. The fence
-    is nearly four standard deviations above their median, on a logarithmic scale.
+
+def _find_recurring(n_copies: Floats, group_sizes: Floats, loneliness: Floats) -> tuple[Mask, bool]:
+    """The rows with more copies than accidents explain, and whether that is beyond doubt.
+
+    Resampling, joins and weights make copies by accident. Chance makes none where the rows are
+    sparsest, so the loneliest tenth show how many those are. ``group_sizes`` count near copies
+    too, and ``n_copies`` only exact ones.
     """
     is_lonely = loneliness >= np.quantile(loneliness, 0.9, method="lower")
-    median, high = np.quantile(group_sizes[is_lonely], [0.5, 0.9], method="lower")
-    return float(high * (high / median) ** 2)
+
+    def median_and_high(counts: Floats) -> Floats:
+        return np.quantile(counts[is_lonely], [0.5, 0.9], method="lower")
+
+    median, high = median_and_high(group_sizes)
+    if _follow_density(n_copies, loneliness):
+        return group_sizes > high, True
+    # This fence is nearly four standard deviations above the median, on a logarithmic scale.
+    fence = high * (high / median) ** 2
+    are_counts_even = np.ptp(median_and_high(n_copies)) == 0
+    return group_sizes > fence, bool(are_counts_even)
+
+
+def _follow_density(n_copies: Floats, loneliness: Floats) -> bool:
+    if np.ptp(n_copies) == 0 or np.ptp(loneliness) == 0:
+        return False
+    return bool(spearmanr(n_copies, -loneliness).statistic > FOLLOWS_DENSITY)
 
 
 def capped_weights(weights: Floats, stands_for: Floats, n_wanted: float) -> Floats:
