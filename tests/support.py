@@ -78,3 +78,12 @@ def classifier_gap(model, K, C, y):
     b = coefficients(model, len(K))
     assert abs(b.sum()) < 1e-9 * np.abs(b).max()
     return kkt_gap(b, K @ b - y, np.minimum(C * y, 0), np.maximum(C * y, 0))
+
+
+def rejected(model, X, weights=None):
+    """The share of ``X`` that a detector rejects."""
+    return np.average(model.predict(X) == -1, weights=weights)
+
+
+def labelled(targets, outliers):
+    return np.r_[targets, outliers], np.repeat([1, -1], [len(targets), len(outliers)])

@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from lineup import DETECTORS, SPHERES, each
 from numpy.testing import assert_allclose, assert_array_equal
-from support import coefficients, normal, ring
+from support import (
+    coefficients,
+    normal,
+    rejected,
+    ring,
+)
 
-from svdd import SVDD, NystroemSVDD
+from svdd import SVDD, NystroemSVDD, SVDDMonitor
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*normal rows can hold")
 
@@ -64,3 +69,26 @@ def test_the_centre_of_few_columns_is_accepted(kind, shape):
 
 def test_the_hole_of_a_ring_is_still_rejected():
     assert SVDD().fit(ring(1000)).predict([[0, 0], [3, 0]]).tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
+def test_a_sphere_that_would_reject_most_rows_says_so(kind):
+    with pytest.warns(UserWarning, match="most unseen normal rows.*novelty=True"):
+        model = kind(sigma="narrow").fit(normal(1000, 20))
+    assert rejected(model, normal(1000, 20, 1)) > 0.5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVDD(),
+        SVDD(novelty=True),
+        SVDD(contamination=0.1),
+        SVDD(0.7, sigma="scale"),
+        SVDDMonitor(SVDD(sigma="narrow")),
+    ],
+    ids=repr,
+)
+def test_a_useful_sphere_is_silent(model):
+    assert model.fit(normal(1000, 20)).predict(np.zeros((1, 20))) == 1

@@ -13,7 +13,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import normal
+from support import normal, rejected
 
 from svdd import SVDD, SVDDMonitor
 from svdd.sphere.calibration import CalibrationRows
@@ -37,10 +37,6 @@ def balanced(n_rows, seed=0):
     X = normal(n_rows, 6, seed)
     X[:, 5] = X[:, 0] + X[:, 1] + 0.02 * X[:, 5]
     return X
-
-
-def rejected(model, X):
-    return np.mean(model.predict(X) == -1)
 
 
 @pytest.mark.parametrize("shape", [(60, 200), (150, 40), (500, 8)])

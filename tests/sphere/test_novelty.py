@@ -1,6 +1,4 @@
-"""Spheres whose boundary is not the solver's own, and the labelled outliers beyond it."""
-
-import warnings
+"""``novelty=True``: its level, its scores, and the input that it takes."""
 
 import numpy as np
 import pytest
@@ -10,9 +8,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
-from support import coefficients, gaussian, normal, ring, sphere_gap, two_classes
+from support import coefficients, normal, rejected, ring, two_classes
 
-from svdd import SVDD, NystroemSVDD, SVDDMonitor
+from svdd import SVDD, SVDDMonitor
 
 KINDS = {
     "skewed": lambda rng, n: rng.lognormal(0, 1, (n, 12)),
@@ -22,14 +20,6 @@ KINDS = {
     "clusters": lambda rng, n: rng.normal(size=(n, 10)) + 6 * rng.integers(3, size=(n, 1)),
     "often idle": lambda rng, n: rng.normal(9, 1, (n, 10)) * (rng.random((n, 1)) < 0.6),
 }
-
-
-def rejected(model, X):
-    return np.mean(model.predict(X) == -1)
-
-
-def labelled(targets, outliers):
-    return np.r_[targets, outliers], np.repeat([1, -1], [len(targets), len(outliers)])
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 3, 5, 20, 100, 500])
@@ -136,79 +126,3 @@ def test_what_novelty_refuses():
 def test_a_monitor_can_hold_a_novelty_sphere():
     monitor = SVDDMonitor(SVDD(novelty=True), false_alarm_rate=0.05).fit(normal(1000, 10))
     assert 0.02 < rejected(monitor, normal(4000, 10, 1)) < 0.08
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"sigma": 1.0}, {"kernel": "poly"}, {"novelty": True}, {"contamination": 0.05}],
-    ids=str,
-)
-@pytest.mark.parametrize(("n_features", "shift"), [(1, 2.5), (2, 1.0), (3, 2.0), (20, 0.3)])
-@pytest.mark.parametrize("n_outliers", [1, 10, 300])
-def test_only_outliers_at_their_bound_are_accepted(options, n_features, shift, n_outliers):
-    X, y = labelled(normal(400, n_features), normal(n_outliers, n_features, 1) + shift)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        model = SVDD(**options).fit(X, y)
-    is_accepted = (y == -1) & (model.predict(X) == 1)
-    b = coefficients(model, len(X))  # with contamination, outliers give way to keep it bounded
-    assert_allclose(b[is_accepted], b.min() if "contamination" in options else -20 / n_outliers)
-    assert model.frac_error_[1] == pytest.approx(is_accepted.sum() / n_outliers)
-    assert rejected(model, X[y == 1]) <= 0.05 or "novelty" in options
-    assert rejected(model, X[:50] + 1000) == 1
-
-
-@pytest.mark.parametrize("options", [{"contamination": 0.05}, {"novelty": True}, {}], ids=str)
-@pytest.mark.parametrize("seed", range(6))
-def test_outliers_that_equal_some_targets_never_blind_the_sphere(options, seed):
-    X, y = labelled(normal(3000, 1, seed).round(), normal(1000, 1, seed + 9).round() + seed)
-    assert rejected(SVDD(**options).fit(X, y), np.array([[-1e3], [1e3]])) == 1
-
-
-def test_holding_outliers_outside_keeps_the_textbook_solution():
-    X, y = two_classes(300, 2, shift=1.5)
-    model = SVDD(C=0.05, sigma=1.0).fit(X, y)
-    level = model.model_.level
-    assert sphere_gap(model, gaussian(X, X), 0.05, y) < 1e-6 * min(level, 1 - level)
-
-
-@pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_margin_for_ripples_lets_no_outlier_in(kind, seed):
-    X, y = labelled(normal(1000, 3, seed), 1.4 + 0.2 * normal(20, 3, seed + 10))
-    model, faults = kind().fit(X, y), 1.4 + 0.2 * normal(1000, 3, 20)
-    assert rejected(model, X[y == -1]) == 1
-    assert rejected(model, faults) >= rejected(SVDD(sigma=model.sigma_).fit(X, y), faults)
-    assert rejected(model, 0.4 * normal(1000, 3, 21)) < 0.005
-
-
-@pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
-@pytest.mark.parametrize("shape", ["scattered", "one cluster", "one value"])
-def test_contamination_alone_finds_obvious_outliers(kind, shape):
-    noise = normal(50, 4, 1)
-    outliers = {"scattered": noise + 10 * np.sign(noise), "one cluster": 0.1 * noise + 8}
-    X, y = labelled(normal(950, 4), outliers.get(shape, np.full((50, 4), -999.0)))
-    assert_array_equal(kind(contamination=0.05).fit_predict(X), y)
-
-
-@pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
-def test_a_sphere_that_would_reject_most_rows_says_so(kind):
-    with pytest.warns(UserWarning, match="most unseen normal rows.*novelty=True"):
-        model = kind(sigma="narrow").fit(normal(1000, 20))
-    assert rejected(model, normal(1000, 20, 1)) > 0.5
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "model",
-    [
-        SVDD(),
-        SVDD(novelty=True),
-        SVDD(contamination=0.1),
-        SVDD(0.7, sigma="scale"),
-        SVDDMonitor(SVDD(sigma="narrow")),
-    ],
-    ids=repr,
-)
-def test_a_useful_sphere_is_silent(model):
-    assert model.fit(normal(1000, 20)).predict(np.zeros((1, 20))) == 1

@@ -6,14 +6,10 @@ from generated_tables import generated_table
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from support import normal
+from support import normal, rejected
 
 from svdd import SVDD
 from svdd.sphere.neighbours import Neighbours
-
-
-def rejected(model, X, weights=None):
-    return np.average(model.predict(X) == -1, weights=weights)
 
 
 def assert_holds(model, unseen):

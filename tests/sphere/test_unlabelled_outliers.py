@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from support import normal, two_classes
+from numpy.testing import assert_allclose, assert_array_equal
+from support import (
+    labelled,
+    normal,
+    two_classes,
+)
 
 from svdd import SVDD, NystroemSVDD
 from svdd.svm import OneClassSVM
@@ -54,3 +58,12 @@ def test_about_the_share_is_flagged_where_most_rows_are_equal(model, seed):
 @pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
 def test_rows_that_are_all_alike_are_not_flagged(kind):
     assert np.all(kind(contamination=0.3).fit_predict(np.ones((50, 2))) == 1)
+
+
+@pytest.mark.parametrize("kind", [SVDD, NystroemSVDD])
+@pytest.mark.parametrize("shape", ["scattered", "one cluster", "one value"])
+def test_contamination_alone_finds_obvious_outliers(kind, shape):
+    noise = normal(50, 4, 1)
+    outliers = {"scattered": noise + 10 * np.sign(noise), "one cluster": 0.1 * noise + 8}
+    X, y = labelled(normal(950, 4), outliers.get(shape, np.full((50, 4), -999.0)))
+    assert_array_equal(kind(contamination=0.05).fit_predict(X), y)

@@ -1,3 +1,5 @@
+"""The sphere on landmarks, against the exact one."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
