@@ -26,16 +26,13 @@ ROWS_BELOW_LEVEL, FEWEST_BELOW_LEVEL = 250, 30
 FADING_SHARE = 0.002
 # The weights overrule the votes if the two rates differ by this many standard errors.
 BEYOND_DOUBT = 3
-# Rows that may merely be heavy get this many votes for each of the others', at most. If they do
-# not recur after all, the rate is too high by no more than that share of itself.
-DOUBTFUL_VOTES = 0.4
 
 
 @dataclass(frozen=True)
 class CalibrationRows:
-    """A sample of the distinct targets, and the level below which a share of them lies."""
+    """A sample of the distinct targets, with what it takes to leave each of them out."""
 
-    share: float
+    share: float  # of unseen rows that is to be rejected
     rows: Indices  # positions among the distinct rows
     neighbours: Neighbours
     is_left_out: Mask  # which of its neighbours go with each row
@@ -48,29 +45,23 @@ class CalibrationRows:
     def of(cls, X: Matrix, merged: MergedRows, share: float, precomputed: bool) -> CalibrationRows:
         """Enough of the targets to set the level for ``share``."""
         n_targets = np.count_nonzero(merged.labels == 0)
-        weights = merged.weights[:n_targets]
-        n_copies = _count_copies(merged)
         least_share = max(share, 1 / n_targets)
-        rows, stands_for = _sample(weights, math.ceil(ROWS_BELOW_LEVEL / least_share))
-
+        size = math.ceil(ROWS_BELOW_LEVEL / least_share)
+        rows, stands_for = _sample(merged.weights[:n_targets], size)
         neighbours = Neighbours.find(X, merged.index[:n_targets], rows, precomputed)
+
+        counts = _count_copies(merged)
+        n_copies = counts[rows]
         is_left_out = neighbours.is_copy
-        group_sizes = np.sum(n_copies[neighbours.positions], axis=1, where=is_left_out)
-        n_copies = n_copies[rows]
-        weights = weights[rows]
+        group_sizes = np.sum(counts[neighbours.positions], axis=1, where=is_left_out)
         loneliness = neighbours.squares.mean(axis=1)
         recurs, is_certain = _find_recurring(n_copies, group_sizes, loneliness)
         is_left_out[recurs, 1:] = False
 
-        # A state that recurs has a vote for each copy. The other rows share out the rest.
-        votes = stands_for * n_copies
-        others = ~recurs
+        weights = merged.weights[rows]
         n_wanted = FEWEST_BELOW_LEVEL / least_share
-        capped = capped_weights(weights[others], stands_for[others], n_wanted)
-        votes[others] = capped * (votes[others].sum() / capped.sum())
-        if not is_certain and recurs.any():
-            most = DOUBTFUL_VOTES * votes[others].sum()
-            votes[recurs] *= min(most / votes[recurs].sum(), 1.0)
+        capped = capped_weights(weights[~recurs], stands_for[~recurs], n_wanted)
+        votes = _votes(stands_for * n_copies, capped, recurs, is_certain)
         return cls(
             share, rows, neighbours, is_left_out, recurs, n_copies, votes, stands_for * weights
         )
@@ -140,12 +131,28 @@ def _follow_density(n_copies: Floats, loneliness: Floats) -> bool:
     return bool(spearmanr(n_copies, -loneliness).statistic > FOLLOWS_DENSITY)
 
 
+# Rows that may merely be heavy get this many votes for each of the others', at most. If they do
+# not recur after all, the rate is too high by no more than that share of itself.
+DOUBTFUL_VOTES = 0.4
+
+
+def _votes(counts: Floats, capped: Floats, recurs: Mask, is_certain: bool) -> Floats:
+    """A vote for each copy of a state that recurs. The others share theirs by ``capped`` weight."""
+    votes = counts.copy()
+    other_votes = counts[~recurs].sum()
+    votes[~recurs] = other_votes * capped / capped.sum()
+    if recurs.any() and not is_certain:
+        votes[recurs] *= min(DOUBTFUL_VOTES * other_votes / counts[recurs].sum(), 1.0)
+    return votes
+
+
 def capped_weights(weights: Floats, stands_for: Floats, n_wanted: float) -> Floats:
     """The weights under the highest cap that leaves them worth ``n_wanted`` equal rows.
 
     Weights w are worth ``sum(w)**2 / sum(w**2)`` rows. Each row of a sample is multiplied by the
     number that it ``stands_for``.
     """
+    # Try each weight as the cap. Rows up to it keep their weights, and those above get the cap.
     order = np.argsort(weights)
     caps = weights[order] / weights.max()
     counts = stands_for[order]

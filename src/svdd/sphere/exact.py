@@ -39,10 +39,9 @@ class SVDD(Windowed, SphereDetector):
     sigma : float or {"auto", "scale", "median", "narrow"}, default="auto"
         The kernel's width; ``gamma = 1 / sigma**2``. "scale" is the root of the summed column
         variances. "narrow" is 0.35 times that, or less where far rows or the gaps between clusters
-        inflate it. "median" is the median distance between rows.
-        "auto" tunes a radial kernel until ``frac_error + frac_sv`` of the targets are support
-        vectors. It is "narrow" with ``novelty``, and "scale" with ``contamination`` or with
-        another kernel.
+        inflate it. "median" is the median distance between rows. "auto" tunes a radial kernel
+        until ``frac_error + frac_sv`` of the targets are support vectors. It is "narrow" with
+        ``novelty``, and "scale" with ``contamination`` or with another kernel.
     frac_sv : float, default=0.05
         The share of targets that tuning aims to put on the boundary.
     C : float or (float, float), optional

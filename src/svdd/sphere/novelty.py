@@ -21,7 +21,7 @@ from svdd.inputs.batches import batches
 from svdd.inputs.sampling import cut, near_cut
 from svdd.kernels import Kernel
 from svdd.kernels.distances import Distances
-from svdd.runtime.arrays import Floats, Indices, Matrix
+from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
 from svdd.sphere.calibration import CalibrationRows
 from svdd.sphere.fitting import RELATIVE_ROUNDING, SolvedSphere
 from svdd.sphere.leverage import Leverage
@@ -47,12 +47,10 @@ def rejecting_unseen(
     left_out = LeftOut.of(X, index, calibration, leverage, sphere)
     sums, errors = left_out.estimates()
     logs = _log(sums)
-    is_exact = np.abs(sums) <= errors  # not even their signs are known yet
-    if leverage is not None:
-        is_exact |= leverage.is_material
+    # Some estimates do not even tell the sign, and none allows for the whitening.
+    is_exact = (np.abs(sums) <= errors) | left_out.has_leverage
     logs[is_exact] = left_out.exact_logs(np.flatnonzero(is_exact))
-    if leverage is not None:
-        sums[leverage.is_material] = np.exp(logs[leverage.is_material])
+    sums[is_exact] = np.exp(logs[is_exact])
 
     weights = calibration.weights_for(logs)
     # Sums that outliers make negative lie outside any level, and get only part of the share.
@@ -61,13 +59,13 @@ def rejecting_unseen(
     unsure = np.flatnonzero(near_cut(share, sums, errors, weights) & ~is_exact)
     logs[unsure] = left_out.exact_logs(unsure)
 
-    log_level = level_between(share, logs, weights)
-    if math.isinf(log_level):  # no row has a neighbour, so the solver's own level is all there is
+    log_level = _level_between(share, logs, weights)
+    if math.isinf(log_level):  # no sum is positive, so take the solver's own level
         log_level = math.log(max(sphere.threshold + 1, FAINT_SUM)) - TIE
     return _boundary_at(log_level, share, sphere)
 
 
-def level_between(share: float, scores: Floats, weights: Floats) -> float:
+def _level_between(share: float, scores: Floats, weights: Floats) -> float:
     """Halfway between the lowest scores that hold at most this share, and the next one."""
     last_outside, first_inside = cut(share, scores, weights)
     highest = scores[first_inside] - TIE
@@ -155,11 +153,17 @@ class LeftOut:
         sums += np.exp(self.log_given_back[chosen]) - self.terms[chosen]
         logs = _log(sums)
         needs_all_terms = np.abs(sums) < FAINT_SUM * self._total_mass
-        if self.leverage is not None:
-            needs_all_terms |= self.leverage.is_material[chosen]
+        needs_all_terms |= self.has_leverage[chosen]
         if needs_all_terms.any():
             logs[needs_all_terms] = self._logs_term_by_term(chosen[needs_all_terms])
         return logs - np.log(self.kept[chosen])
+
+    @property
+    def has_leverage(self) -> Mask:
+        """The rows whose distances change once the whitening is learnt without them."""
+        if self.leverage is None:
+            return np.zeros(len(self.kept), bool)
+        return self.leverage.is_material
 
     @property
     def _total_mass(self) -> float:
