@@ -1,7 +1,7 @@
 """Sums of a narrow Gaussian kernel, to three digits of their own size however small they are.
 
 A solver that stops early needs no more, and such sums save work in three ways. They run in float32.
-A k-d tree groups the rows into leaves, and sources that are too far from a leaf are left out. And
+A k-d tree groups the rows into leaves, and columns that are too far from a leaf are left out. And
 among the rows themselves, each kernel value serves both of its rows.
 
 These are sums of the textbook kernel, without the shift by 1, which would swamp them in float32.
@@ -16,7 +16,6 @@ added up, only the net weights count.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,13 +23,7 @@ import numpy as np
 from svdd.inputs.sampling import evenly
 from svdd.kernels.backends.base import ProfileBackend
 from svdd.kernels.backends.costs import seconds_per_dense_value
-from svdd.kernels.backends.leaf_sweep import (
-    BATCH,
-    LANES,
-    LEAF_ROWS,
-    PackedLeaves,
-    sweep_leaves,
-)
+from svdd.kernels.backends.leaf_sweep import BATCH, LANES, LEAF_ROWS, PackedLeaves, sweep_leaves
 from svdd.kernels.backends.tiles import round_up
 from svdd.kernels.gram import Gram
 from svdd.kernels.profiles import LOG2_E
@@ -38,11 +31,10 @@ from svdd.runtime.arrays import Floats, Indices, Mask, dense
 from svdd.runtime.simd import aligned_empty
 from svdd.runtime.threads import spread, take_rows
 
-ROUNDING = 5e-4  # the series for the power of two takes 2e-4 of it, and the exponent the rest
-EXPONENT_ROUNDING = 3e-4
-# Sources in one sweep. They stay in the second-level cache, and end where a leaf and a batch do.
+EXPONENT_ROUNDING = 3e-4  # a row whose exponents could be off by more is summed in float64
+ROUNDING = EXPONENT_ROUNDING + 2e-4  # with that of the series for the power of two
+# Columns in one sweep. They stay in the second-level cache, and end where a leaf and a batch do.
 STRIPE = math.lcm(LEAF_ROWS, BATCH)
-
 
 # Takes the share of a long product that is done.
 type Tick = Callable[[float], None]
@@ -58,68 +50,72 @@ def leaves_pay(gram: Gram) -> bool:
     return seconds_per_dense_value(gram.X.shape[1]) < 4 * backend.seconds_per_value
 
 
-def _no_tick(done: float) -> None:
-    """Report nothing."""
-
-
 @dataclass(frozen=True)
 class Leaves:
-    """Some rows of a Gram matrix. All their sums come in the order of ``rows``."""
+    """A Gram matrix whose rows have been put in the order of their leaves."""
 
+    order: Indices  # each row's number in the original matrix
     gram: Gram
-    rows: Indices
     packed: PackedLeaves
     is_stray: Mask  # too far from its leaf's centre for float32, so its sums are taken exactly
 
     @classmethod
-    def of(cls, gram: Gram, rows: Indices, negligible: float) -> Self:
-        """Group ``rows`` for sums that may leave out kernel values below ``negligible``."""
+    def of(cls, gram: Gram, groups: list[Indices], negligible: float) -> Self:
+        """Prepare for sums that may leave out kernel values below ``negligible``.
+
+        The ``groups`` of rows stay apart, and in their order. All but the last fill whole leaves.
+        """
         gram = gram.uncached
-        X = dense(take_rows(gram.X, gram.index[rows]))
-        order = _tree_order(X)
+        X = dense(take_rows(gram.X, gram.index))
+        order = np.concatenate([_in_tree_order(X, rows) for rows in groups])
         scale = math.sqrt(gram.kernel.gamma * LOG2_E)
-        packed, is_stray = _pack(X, order, scale, -math.log2(negligible))
-        return cls(gram, rows[order], packed, is_stray)
+        packed, is_stray = _pack(X, order, scale, squared_reach=-math.log2(negligible))
+        return cls(order, gram.take(order), packed, is_stray)
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    def product(
+        self, rows: slice, columns: Indices, weights: Floats, tick: Tick | None = None
+    ) -> Floats:
+        """``K[rows][:, columns] @ weights``, for the rows of some neighbouring groups."""
+        sums = np.zeros(len(self.packed.weights))
+        self._add_columns(sums, rows, columns, weights, tick)
+        return self._with_exact_strays(sums, rows, columns, weights)
 
-    def product(self, columns: Indices, weights: Floats, tick: Tick = _no_tick) -> Floats:
-        """``K[rows][:, columns] @ weights``."""
-        sums = self._zeros()
-        self._add_sources(sums, columns, weights, tick)
-        return self._finish(sums, columns, weights)
+    def own_product(self, weights: Floats, tick: Tick | None = None) -> Floats:
+        """`product` among the first ``len(weights)`` rows, from half the kernel values."""
+        n_rows = len(weights)
+        rows = slice(0, n_rows)
+        columns = np.arange(n_rows)
+        is_stray = self.is_stray[rows]
+        regular_weights = np.where(is_stray, 0.0, weights)
+        self.packed.weights[rows] = regular_weights
 
-    def own_product(self, weights: Floats, tick: Tick = _no_tick) -> Floats:
-        """``K[rows][:, rows] @ weights`` from half the kernel values."""
-        sums = self._zeros()
-        regular_weights = np.where(self.is_stray, 0.0, weights)
-        self.packed.weights[: len(self)] = regular_weights
-        for start in range(0, len(self), STRIPE):
-            tick((start / len(self)) ** 2)
+        sums = np.zeros(len(self.packed.weights))
+        for start in range(0, n_rows, STRIPE):
+            if tick:
+                tick((start / n_rows) ** 2)
             # A stripe meets its own leaves, and the earlier ones in both directions.
-            stripe = slice(start, min(start + STRIPE, len(self)))
+            stop = min(start + STRIPE, n_rows)
+            stripe = slice(start, stop)
             mirrored = np.zeros((start // LEAF_ROWS, STRIPE), np.float32)
-            n_leaves = math.ceil(stripe.stop / LEAF_ROWS)
-            self._sweep(sums, self.rows[stripe], regular_weights[stripe], mirrored, n_leaves)
-            sums[stripe] += mirrored.sum(axis=0, dtype=np.float64)[: stripe.stop - start]
-        self._add_sources(sums, self.rows[self.is_stray], weights[self.is_stray], _no_tick)
-        return self._finish(sums, self.rows, weights)
+            self._sweep(sums, slice(0, stop), columns[stripe], regular_weights[stripe], mirrored)
+            sums[stripe] += mirrored[:, : stop - start].sum(axis=0, dtype=np.float64)
+        self._add_columns(sums, rows, columns[is_stray], weights[is_stray], tick=None)
+        return self._with_exact_strays(sums, rows, columns, weights)
 
-    def _zeros(self) -> Floats:
-        return np.zeros(len(self.packed.weights))
-
-    def _add_sources(self, sums: Floats, columns: Indices, weights: Floats, tick: Tick) -> None:
+    def _add_columns(
+        self, sums: Floats, rows: slice, columns: Indices, weights: Floats, tick: Tick | None
+    ) -> None:
         no_mirror = np.empty((0, STRIPE), np.float32)
         for start in range(0, len(columns), STRIPE):
-            tick(start / len(columns))
+            if tick:
+                tick(start / len(columns))
             stripe = slice(start, start + STRIPE)
-            self._sweep(sums, columns[stripe], weights[stripe], no_mirror, len(self.packed.centres))
+            self._sweep(sums, rows, columns[stripe], weights[stripe], no_mirror)
 
     def _sweep(
-        self, sums: Floats, columns: Indices, weights: Floats, mirrored: np.ndarray, n_leaves: int
+        self, sums: Floats, rows: slice, columns: Indices, weights: Floats, mirrored: np.ndarray
     ) -> None:
-        """Pass these columns by the first ``n_leaves`` leaves."""
+        """Pass one stripe of columns by the leaves that hold ``rows``."""
         n_features = self.gram.X.shape[1]
         n_padded = round_up(len(columns), BATCH)
         sources = np.full((n_padded, n_features), np.inf)  # the padding is out of every reach
@@ -128,32 +124,40 @@ class Leaves:
         padded_weights = np.zeros(n_padded, np.float32)
         padded_weights[: len(columns)] = weights
 
-        task = partial(sweep_leaves, self.packed, batches, padded_weights, sums, mirrored)
-        n_values = n_leaves * LEAF_ROWS * len(columns)
-        spread(task, n_leaves, n_values * seconds_per_dense_value(n_features) / 2)
+        first_leaf = rows.start // LEAF_ROWS
+        arguments = (self.packed, batches, padded_weights, sums, mirrored)
 
-    def _finish(self, sums: Floats, columns: Indices, weights: Floats) -> Floats:
-        """Drop the padding, and put in the strays' exact sums."""
-        strays = self.is_stray.nonzero()[0]
-        sums[strays] = self.gram.product(self.rows[strays], columns, weights) + weights.sum()
-        return sums[: len(self)]
+        def task(first: int, stop: int) -> None:
+            sweep_leaves(*arguments, first_leaf + first, first_leaf + stop)
+
+        n_rows = rows.stop - rows.start
+        seconds = n_rows * len(columns) * seconds_per_dense_value(n_features)
+        spread(task, math.ceil(n_rows / LEAF_ROWS), seconds)
+
+    def _with_exact_strays(
+        self, sums: Floats, rows: slice, columns: Indices, weights: Floats
+    ) -> Floats:
+        strays = rows.start + self.is_stray[rows].nonzero()[0]
+        sums[strays] = self.gram.product(strays, columns, weights) + weights.sum()
+        return sums[rows]
 
 
-def _tree_order(X: Floats) -> Indices:
-    """An order of the rows in which each run of LEAF_ROWS is a leaf of a k-d tree."""
-    order = np.arange(len(X))
-    nodes = [order]  # views, which are rearranged in place
+def _in_tree_order(X: Floats, rows: Indices) -> Indices:
+    """The ``rows`` in an order in which each run of LEAF_ROWS is a leaf of a k-d tree."""
+    rows = rows.copy()
+    nodes = [rows]  # views, which are rearranged in place
     while nodes:
         node = nodes.pop()
         n_leaves = math.ceil(len(node) / LEAF_ROWS)
         if n_leaves < 2:
             continue
-        sample = X[evenly(node, LEAF_ROWS // 4)]
-        widest = np.abs(sample - sample.mean(axis=0)).sum(axis=0).argmax()
+        # Split the column in which a few pairs of rows lie farthest apart.
+        sample = X[evenly(node, 48)]
+        widest = np.abs(sample - sample[::-1]).sum(axis=0).argmax()
         middle = n_leaves // 2 * LEAF_ROWS
         node[:] = node[np.argpartition(X[node, widest], middle)]
         nodes += [node[:middle], node[middle:]]
-    return order
+    return rows
 
 
 def _pack(
@@ -162,32 +166,38 @@ def _pack(
     """The rows ``X[rows]`` as the sweep reads them, and which of them are strays."""
     n_features = X.shape[1]
     padded = np.pad(rows, (0, -len(rows) % LEAF_ROWS), mode="edge")
-    offsets = X[padded].reshape(-1, LEAF_ROWS, n_features)
-    centres = np.median(offsets[:, :: LEAF_ROWS // 15], axis=1)
+    offsets = take_rows(X, padded).reshape(-1, LEAF_ROWS, n_features)
+    centres = np.median(offsets[:, ::16], axis=1)  # a median of a few ignores far rows
     offsets -= centres[:, None]
     offsets *= scale
-    squared_norms = np.einsum("lrk,lrk->lr", offsets, offsets)
 
-    # An exponent's terms add up to (|x| + |z|)**2 in size, and within reach |z| <= |x| + reach.
-    # Their roundings add up like a random walk.
-    largest_size = EXPONENT_ROUNDING / (np.finfo(np.float32).epsneg * math.sqrt(n_features + 4))
-    largest_norm = max(math.sqrt(largest_size) - math.sqrt(squared_reach), 0.0) / 2
-    is_stray = ~(squared_norms < largest_norm**2)
+    squared_norms = np.einsum("lrk,lrk->lr", offsets, offsets)
+    is_stray = ~(squared_norms < _largest_norm(n_features, squared_reach) ** 2)
     offsets[is_stray] = 0.0
     squared_norms[is_stray] = 0.0
 
+    n_panels = len(padded) // LANES
     panels = aligned_empty(len(padded) * (n_features + 1), np.float32)
-    vectors = panels.reshape(-1, n_features + 1, LANES)
-    np.multiply(2, offsets.reshape(-1, LANES, n_features).transpose(0, 2, 1), out=vectors[:, :-1])
-    vectors[:, -1] = -squared_norms.reshape(-1, LANES)
-    by_leaf = vectors.reshape(len(centres), -1, n_features + 1, LANES)[:, :, :-1]
-    packed = PackedLeaves(
-        centres,
-        box_lows=by_leaf.min(axis=1).min(axis=2) / 2,
-        box_highs=by_leaf.max(axis=1).max(axis=2) / 2,
-        panels=panels.reshape(len(vectors), -1),
-        weights=np.zeros(len(padded), np.float32),
-        scale=scale,
-        squared_reach=squared_reach,
-    )
+    vectors = panels.reshape(n_panels, n_features + 1, LANES)
+    vectors[:, :-1] = offsets.reshape(n_panels, LANES, n_features).transpose(0, 2, 1)
+    by_leaf = vectors[:, :-1].reshape(len(centres), -1, n_features, LANES)
+    box_lows = by_leaf.min(axis=1).min(axis=2)
+    box_highs = by_leaf.max(axis=1).max(axis=2)
+    vectors[:, :-1] *= 2
+    vectors[:, -1] = -squared_norms.reshape(n_panels, LANES)
+
+    weights = np.zeros(len(padded), np.float32)
+    lines = panels.reshape(n_panels, -1)
+    packed = PackedLeaves(centres, box_lows, box_highs, lines, weights, scale, squared_reach)
     return packed, is_stray.ravel()[: len(rows)]
+
+
+def _largest_norm(n_features: int, squared_reach: float) -> float:
+    """How far a row x may lie from its leaf's centre for float32.
+
+    An exponent's terms have a size of (|x| + |z|)**2 at most, and within reach |z| <= |x| + reach.
+    Their roundings are taken to add up as a random walk does.
+    """
+    unit_roundoff = float(np.finfo(np.float32).epsneg)
+    largest_size = EXPONENT_ROUNDING / (unit_roundoff * math.sqrt(n_features + 4))
+    return max(math.sqrt(largest_size) - math.sqrt(squared_reach), 0.0) / 2

@@ -14,13 +14,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from svdd.inputs.sampling import evenly
+from svdd.kernels.backends.leaf_sweep import LEAF_ROWS
+from svdd.kernels.backends.tiles import round_up
 from svdd.qp.problem import Problem
 from svdd.runtime.arrays import Floats, Indices
 
 N_SAMPLED = 512  # the counts only deal rows into tiers, so they may be noisy
 FIRST_COUNT = 5  # within the first tier; each further row in it would cost a move
 SPARE_ROOM = 1.1  # the first tier's upper bounds add up to at least this many times the total
-GROWTH = 2  # of the rows in play, with each further tier
 MOST_BEFORE_LAST = 0.7  # of the rows; holding fewer back would not repay another tier
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2  # its multiples spread most evenly over [0, 1)
 
@@ -51,7 +52,10 @@ def level_for(counts: Floats, upper: Floats, total: float) -> float:
 
 
 def deal_into_tiers(problem: Problem, counts: Floats) -> list[Indices]:
-    """All the rows, tier by tier. A row's chance of an early tier is inverse to its count."""
+    """All the rows, in tiers that each double the rows so far.
+
+    A row's chance of an early tier is inverse to its count.
+    """
     lots = np.arange(1, len(problem) + 1) * GOLDEN_RATIO % 1
     keys = lots * counts
     keys[problem.lower < 0] = 0.0  # labelled outliers push from the start
@@ -60,8 +64,9 @@ def deal_into_tiers(problem: Problem, counts: Floats) -> list[Indices]:
     room = np.cumsum(problem.upper[order])
     n_for_room = int(np.searchsorted(room, SPARE_ROOM * problem.total)) + 1
     n_in_play = max(int(np.count_nonzero(keys < FIRST_COUNT)), n_for_room)
+    n_in_play = round_up(n_in_play, LEAF_ROWS)
     ends = []
     while n_in_play < MOST_BEFORE_LAST * len(problem):
         ends.append(n_in_play)
-        n_in_play = int(n_in_play * GROWTH)
+        n_in_play *= 2
     return np.split(order, ends)

@@ -80,38 +80,42 @@ class GreedySearch:
         self.negligible = negligible
         self.max_iter = max_iter
         self.report = report
-        self.waiting = [Leaves.of(problem.gram, rows, negligible) for rows in tiers]
-        self.in_play: list[Leaves] = []
-        self.n_in_play = 0
+        self.leaves = Leaves.of(problem.gram, tiers, negligible)
+        self.waiting = [len(rows) for rows in tiers]  # the sizes of the tiers that are not in play
+        self.newest_tier = slice(0, 0)
         self.n_iter = 0
 
-        self.order = np.concatenate([leaves.rows for leaves in self.waiting])
-        self.problem = problem.take(self.order)
+        self.problem = problem.take(self.leaves.order)
         self.b = np.zeros(len(problem))
         # The gradient less its sums of the textbook kernel, which has no shift by 1.
         self.base = self.problem.linear - problem.total
         self.g = self.base.copy()
         self.start_errors = np.zeros(len(problem))
 
+    @property
+    def in_play(self) -> slice:
+        return slice(0, self.newest_tier.stop)
+
     def start_from_density(self) -> None:
         """Put the whole mass on the first tier, in inverse proportion to the counts within it."""
-        leaves = self._play_next_tier()
-        rows = np.arange(len(leaves))
-        tier = replace(self.problem.take(rows), lower=np.zeros(len(rows)))
-        counts = leaves.own_product(np.ones(len(rows)), self._stage(0.0, 0.3, "density"))
+        rows = self._play_next_tier()
+        n_rows = rows.stop
+        counts = self.leaves.own_product(np.ones(n_rows), self._stage("density", 0.0, 0.3))
+        tier = replace(self.problem.take(np.arange(n_rows)), lower=np.zeros(n_rows))
         self.b[rows] = tier.feasible(level_for(counts, tier.upper, tier.total) / counts)
-        self.g[rows] += leaves.own_product(self.b[rows], self._stage(0.3, 0.6, "kernel sums"))
+        self.g[rows] += self.leaves.own_product(self.b[rows], self._stage("kernel sums", 0.3, 0.6))
         self._charge_for_start(self._product_errors())
 
     def start_from(self, start: Start) -> None:
         """Take over coefficients, and their gradient if it is known. All rows are in one tier."""
-        self.b = start.coefficients[self.order]
+        order = self.leaves.order
+        self.b = start.coefficients[order]
         if start.known is None:
             self.bring_in_next_tier()
             return
         self._play_next_tier()
-        self.g = start.known.values[self.order]
-        self._charge_for_start(start.known.errors[self.order])
+        self.g = start.known.values[order]
+        self._charge_for_start(start.known.errors[order])
 
     def _charge_for_start(self, errors: Floats) -> None:
         """Record the ``errors`` of a gradient that did not come from `Leaves.product`.
@@ -121,69 +125,60 @@ class GreedySearch:
         self.start_errors = errors + self._product_errors()
 
     def bring_in_next_tier(self) -> None:
-        leaves = self._play_next_tier()
-        support = np.flatnonzero(self.b)
-        sums = leaves.product(
-            self.order[support], self.b[support], self._stage(0.0, 0.6, "kernel sums")
-        )
-        self.g[self.n_in_play - len(leaves) : self.n_in_play] += sums
+        self._compute_gradient(self._play_next_tier())
 
     def recompute_gradient(self) -> None:
-        """Be rid of the start's errors. All the rows must be in play."""
-        support = np.flatnonzero(self.b)
-        self.g = self.base + self._product(support, self.b[support])
+        """Be rid of the start's errors."""
+        self._compute_gradient(self.in_play)
         self.start_errors[:] = 0.0
 
-    def _play_next_tier(self) -> Leaves:
-        leaves = self.waiting.pop(0)
-        self.in_play.append(leaves)
-        self.n_in_play += len(leaves)
-        return leaves
+    def _play_next_tier(self) -> slice:
+        start = self.newest_tier.stop
+        self.newest_tier = slice(start, start + self.waiting.pop(0))
+        return self.newest_tier
+
+    def _compute_gradient(self, rows: slice) -> None:
+        support = np.flatnonzero(self.b)
+        tick = self._stage("kernel sums", 0.0, 0.6)
+        self.g[rows] = self.base[rows] + self.leaves.product(rows, support, self.b[support], tick)
 
     def descend(self, aim: float) -> None:
         """Take rounds until the rows in play are within this share of the tolerance."""
         problem = self.problem
         budget = STEPS_PER_ROW * len(problem) if self.max_iter is None else self.max_iter
-        b, g, lower, upper = (
-            values[: self.n_in_play] for values in (self.b, self.g, problem.lower, problem.upper)
-        )
+        b = self.b[self.in_play]  # views, which the rounds change in place
+        g = self.g[self.in_play]
+        lower = problem.lower[self.in_play]
+        upper = problem.upper[self.in_play]
         while self.n_iter < budget:
             top, bottom = kkt_interval(b, g, lower, upper)
             gap = top - bottom
             target_gap = aim * problem.tolerance((top + bottom) / 2)
             if not gap > target_gap:
                 return
-            self._stage(0.6, 1.0, f"KKT gap {gap:.1e}")(target_gap / gap)
+            tick = self._stage(f"KKT gap {gap:.1e}", 0.6, 1.0)
+            tick(target_gap / gap)
 
-            block = worst_violators(b, g, lower, upper, BLOCK_ROWS)
+            block_gap = 0.9 * target_gap  # leaves a little room for what later rounds will do
+            block = worst_violators(b, g, lower, upper, BLOCK_ROWS, block_gap)
+            steps_left = budget - self.n_iter
             new, _, n_steps = minimise_block(
-                problem,
-                block,
-                b[block],
-                g[block],
-                0.9 * target_gap,  # leaves a little room for what later rounds do to these rows
-                max_steps=budget - self.n_iter,
-                in_float32=True,
+                problem, block, b[block], g[block], block_gap, steps_left, in_float32=True
             )
             changes = new - b[block]
             has_moved = changes != 0
             if not has_moved.any():
                 return
             b[block] = new
-            g += self._product(block[has_moved], changes[has_moved])
+            g += self.leaves.product(self.in_play, block[has_moved], changes[has_moved])
             self.n_iter += n_steps
-
-    def _product(self, columns: Indices, weights: Floats) -> Floats:
-        """On all the rows in play."""
-        sums = [leaves.product(self.order[columns], weights) for leaves in self.in_play]
-        return np.concatenate(sums)
 
     def _product_errors(self) -> Floats:
         """The bound that `Leaves` gives on the errors of a product with ``b``."""
         sizes = self.g - self.base  # the kernel sums over |b|, once the negative terms are turned
         negative = np.flatnonzero(self.b < 0)
         if len(negative):
-            sizes -= 2 * self._product(negative, self.b[negative])
+            sizes[self.in_play] -= 2 * self.leaves.product(self.in_play, negative, self.b[negative])
         return ROUNDING * np.abs(sizes) + self.negligible * np.abs(self.b).sum()
 
     def solution(self) -> Solution:
@@ -201,17 +196,17 @@ class GreedySearch:
         else:
             status = Status.STALLED
 
-        places = np.empty_like(self.order)
-        places[self.order] = np.arange(len(places))
+        places = np.empty_like(self.leaves.order)
+        places[self.leaves.order] = np.arange(len(places))
         outcome = Outcome("smo", status, gap, self.n_iter)
         return Solution(self.b[places], self.g[places], errors[places], judged.offset, outcome)
 
-    def _stage(self, first: float, last: float, state: str) -> Tick:
+    def _stage(self, state: str, first: float, last: float) -> Tick:
         """Reports a stage that takes this part of the newest tier's share of the work."""
-        size = len(self.in_play[-1])
+        tier = self.newest_tier
 
         def tick(done: float) -> None:
-            n_rows_done = self.n_in_play - size + size * (first + (last - first) * done)
+            n_rows_done = tier.start + (tier.stop - tier.start) * (first + (last - first) * done)
             self.report(n_rows_done / len(self.b), state)
 
         return tick

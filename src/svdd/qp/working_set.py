@@ -3,7 +3,7 @@
 import numpy as np
 
 from svdd.qp.gradient import LazyGradient
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.jit import compiled
 
 N_FRESH = 320  # violators that join the working set in each round, half from each end
@@ -67,18 +67,19 @@ def choose_working_set(
     kept = previous[is_free][:n_kept]
     kept_places = np.searchsorted(gradient.active, kept)
 
+    should_rise = violations.rising < violations.top
+    should_fall = violations.falling > violations.bottom
+    should_rise[kept_places] = False
+    should_fall[kept_places] = False
     is_fresh = np.zeros(len(gradient.active), bool)
-    is_fresh[_lowest_below(violations.top, violations.rising, kept_places)] = True
-    is_fresh[_lowest_below(-violations.bottom, -violations.falling, kept_places)] = True
+    is_fresh[_lowest(violations.rising, should_rise, N_FRESH // 2)] = True
+    is_fresh[_lowest(-violations.falling, should_fall, N_FRESH // 2)] = True
     return np.concatenate([gradient.active[is_fresh], kept])
 
 
-def _lowest_below(limit: float, values: Floats, excluded: Indices) -> Indices:
-    """The places of the lowest values that are below ``limit``: one end's share of fresh rows."""
-    is_below = values < limit
-    is_below[excluded] = False
-    places = is_below.nonzero()[0]
-    n_wanted = N_FRESH // 2
+def _lowest(values: Floats, is_candidate: Mask, n_wanted: int) -> Indices:
+    """The places of the candidates with the lowest values."""
+    places = is_candidate.nonzero()[0]
     if len(places) <= n_wanted:
         return places
     return places[np.argpartition(values[places], n_wanted)[:n_wanted]]
@@ -95,13 +96,13 @@ def shrink(gradient: LazyGradient, violations: Violations, working_set: Indices)
         gradient.shrink(is_kept)
 
 
-def worst_violators(b: Floats, g: Floats, lower: Floats, upper: Floats, size: int) -> Indices:
-    """At most ``size`` rows: half with the lowest gradients that can rise, and half the reverse."""
-    rows = np.arange(len(b))
-    if len(b) <= size:
-        return rows
+def worst_violators(
+    b: Floats, g: Floats, lower: Floats, upper: Floats, size: int, least_gap: float
+) -> Indices:
+    """At most ``size`` rows, from both ends, that each overlap another by over ``least_gap``."""
     rising = np.empty(len(b))
     falling = np.empty(len(b))
-    _fill_sides(rows, b, g, lower, upper, rising, falling)
-    half = size // 2
-    return np.union1d(np.argpartition(rising, half)[:half], np.argpartition(falling, -half)[-half:])
+    _fill_sides(np.arange(len(b)), b, g, lower, upper, rising, falling)
+    lowest = _lowest(rising, rising < falling.max() - least_gap, size // 2)
+    highest = _lowest(-falling, falling > rising.min() + least_gap, size // 2)
+    return np.union1d(lowest, highest)

@@ -22,8 +22,8 @@ LOOSEST_TOL = 0.1  # any looser, and the order of the scores would suffer away f
 TOL_WITH_OUTLIERS = 0.02  # their terms cancel part of a sum, but none of its error
 FINEST_TOL = 1e-4  # for rows that tie with the level, which no solver could part from it
 # A typical score's error is a tenth of the bound, and only errors towards the level count. So
-# about a thirtieth of these rows, or 0.04% of all, get another label than at the optimum.
-SHARE_NEAR_LEVEL = 0.012
+# about a thirtieth of these rows, or 0.05% of all, get another label than at the optimum.
+SHARE_NEAR_LEVEL = 0.015
 
 
 def first_settings(settings: Settings, rows: TrainingSet) -> Settings:
@@ -44,7 +44,7 @@ def finer_settings(
     if settings.tol <= usable:
         return None
     # The level will move a little. Aiming lower saves a third solve.
-    return replace(settings, tol=0.8 * usable)
+    return replace(settings, tol=0.65 * usable)
 
 
 def _usable_tol(sphere: SolvedSphere, log_level: float) -> float:
