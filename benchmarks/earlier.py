@@ -12,9 +12,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_friedman1, make_friedman3, make_sparse_uncorrelated
+from sklearn.preprocessing import scale
 
-import svdd
+import svdd.svm
 from benchmarks.datasets import ENLARGED, generated
 from benchmarks.measuring import (
     PREDICTED_ROWS,
@@ -53,13 +54,18 @@ def _timed(jobs):
     return np.array(timings)
 
 
+def isolated_with(folder, function, *arguments):
+    """Call in a fresh process that imports the source in ``folder``."""
+    with patch.object(sys, "path", [folder, *sys.path]):  # a new process inherits it
+        return isolated(function, *arguments)
+
+
 def in_turns(folder, function, *arguments):
     """The least that ``function`` gives with the source in ``folder``, over that with today's."""
     before = []
     now = []
     for _ in range(ROUNDS):
-        with patch.object(sys, "path", [folder, *sys.path]):  # a new process inherits it
-            before.append(isolated(function, *arguments))
+        before.append(isolated_with(folder, function, *arguments))
         now.append(isolated(function, *arguments))
     return np.min(before, axis=0) / np.min(now, axis=0)
 
@@ -145,3 +151,39 @@ def run(source):
     print(
         f"\nCompiling takes {small:.2f} of the time for small fits, and {everything:.2f} for all."
     )
+
+
+def _regression_sets(source):
+    """Standardised sets. In the public ones, the last column is predicted from the others."""
+    sets = {
+        "Friedman 1": make_friedman1(12_000, noise=0.5, random_state=7),
+        "Friedman 3": make_friedman3(6000, noise=0.1, random_state=7),
+        "Linear": make_sparse_uncorrelated(4000, 20, random_state=7),
+    }
+    sizes = {"satellite": 3000, "mnist": 7000, "shuttle": 9000, "magic.gamma": 15_000}
+    for name, n_rows in sizes.items():
+        columns, _, _ = source.prepared(name, n_rows)
+        sets[name] = columns[:, :-1], columns[:, -1]
+    return {name: (scale(X), scale(y)) for name, (X, y) in sets.items()}
+
+
+def _timed_regressions(sets):
+    model = svdd.svm.SVR()
+    timings = []
+    for X, y in sets:
+        model.fit(X[:2000], y[:2000])  # loads compiled code
+        timings.append(seconds(partial(model.fit, X, y), budget=1))
+    return timings
+
+
+def regression(source):
+    if source.earlier_commit is None:
+        print("This section needs --against COMMIT.")
+        return
+    sets = _regression_sets(source)
+    with checked_out(source.earlier_commit) as folder:
+        ratios = in_turns(folder, _timed_regressions, list(sets.values()))
+    row = table("`SVR`", "Fit")
+    for (name, (X, _)), ratio in zip(sets.items(), ratios, strict=True):
+        row(f"{name}, {X.shape[0]:,} x {X.shape[1]}", times(ratio))
+    row("**Geometric mean**", times(*ratios))
