@@ -76,3 +76,13 @@ def test_progress_shows_and_an_interrupt_changes_nothing(monkeypatch, capsys):
     with pytest.raises(KeyboardInterrupt):
         model.fit(2 * X)
     assert_array_equal(model.decision_function(X), before)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_quick_labels_of_a_large_batch_are_the_signs_of_its_scores(table):
+    rng = np.random.default_rng(0)
+    model = SVDD(0.8, novelty=True).fit(TABLES[table](rng, N_ROWS))
+    rows = TABLES[table](rng, 10_001)
+    if not sparse.issparse(rows):
+        rows[::100] *= 1e6
+    assert_array_equal(model.predict(rows) == 1, model.decision_function(rows) >= 0)

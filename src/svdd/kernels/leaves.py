@@ -21,11 +21,12 @@ from typing import Self
 import numpy as np
 
 from svdd.inputs.sampling import evenly
-from svdd.kernels.backends.base import ProfileBackend
+from svdd.kernels.backends.base import Backend, ProfileBackend
 from svdd.kernels.backends.costs import seconds_per_dense_value
 from svdd.kernels.backends.leaf_sweep import BATCH, LANES, LEAF_ROWS, PackedLeaves, sweep_leaves
 from svdd.kernels.backends.tiles import round_up
 from svdd.kernels.gram import Gram
+from svdd.kernels.kernel import Kernel
 from svdd.kernels.profiles import LOG2_E
 from svdd.runtime.arrays import Floats, Indices, Mask, dense
 from svdd.runtime.simd import aligned_empty
@@ -40,14 +41,13 @@ STRIPE = math.lcm(LEAF_ROWS, BATCH)
 type Tick = Callable[[float], None]
 
 
-def leaves_pay(gram: Gram) -> bool:
-    """Whether the kernel is Gaussian, and the rows are not so sparse that their own sweep wins."""
-    if gram.kernel.function != "rbf" or gram.kernel.precomputed:
+def leaves_pay(kernel: Kernel, backend: Backend, n_features: int) -> bool:
+    """Whether the kernel is Gaussian, and the rows are not so sparse that their back end wins."""
+    if kernel.function != "rbf" or kernel.precomputed:
         return False
-    backend = gram.uncached.backend
     assert isinstance(backend, ProfileBackend)
-    # Leaves halve the cost of a value, and then need half as many.
-    return seconds_per_dense_value(gram.X.shape[1]) < 4 * backend.seconds_per_value
+    # Leaves take under half the time for a value, and often need half as many.
+    return seconds_per_dense_value(n_features) < 4 * backend.seconds_per_value
 
 
 @dataclass(frozen=True)

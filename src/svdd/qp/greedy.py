@@ -34,7 +34,8 @@ def solve_greedily(
     problem: Problem, start: Start | None, max_iter: int | None, report: Report = silent
 ) -> Solution | None:
     """Solve a sphere's problem, or return None if its kernel or its tolerance does not suit."""
-    if not leaves_pay(problem.gram):
+    gram = problem.gram.uncached
+    if not leaves_pay(gram.kernel, gram.backend, gram.X.shape[1]):
         return None
     counts = sampled_counts(problem)
     level = level_for(counts, problem.upper, problem.total)

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from svdd.kernels import Basis, Expansion, Gram, Point
+from svdd.kernels.bounds.narrow import surplus_by_leaves
 from svdd.kernels.bounds.surrogate import quadratic_form
 from svdd.kernels.logarithms import Mixture
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
@@ -229,8 +230,10 @@ class NoveltyModel(SphereModel):
         """From quick sums, and from logarithms where those are within rounding of the level."""
         X = self.whitened(X)
         expansion = self.centre.expansion
-        threshold = math.expm1(self.log_level)  # the expansion's kernel is the textbook's less 1
-        surplus = expansion.sums_beside(X, threshold) - threshold
+        surplus = surplus_by_leaves(expansion, X, math.exp(self.log_level))
+        if surplus is None:
+            threshold = math.expm1(self.log_level)  # the expansion's kernel is shifted by 1
+            surplus = expansion.sums_beside(X, threshold) - threshold
         rounding = FAINTEST_LEVEL * np.abs(expansion.weights).sum()
         close = np.flatnonzero(np.abs(surplus) < rounding)
         if len(close):

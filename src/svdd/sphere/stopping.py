@@ -17,7 +17,7 @@ from svdd.qp import Settings
 from svdd.qp.kkt import TINY
 from svdd.sphere.fitting import SolvedSphere, TrainingSet
 
-MIN_ROWS = 2000  # fewer are solved exactly in about the same time
+MIN_ROWS = 2000  # fewer are solved exactly within a tenth of a second
 LOOSEST_TOL = 0.1  # any looser, and the order of the scores would suffer away from the level
 TOL_WITH_OUTLIERS = 0.02  # their terms cancel part of a sum, but none of its error
 FINEST_TOL = 1e-4  # for rows that tie with the level, which no solver could part from it

@@ -30,7 +30,7 @@ from svdd.sphere.radius import (
 from svdd.sphere.sigma import FAR_FROM_GOAL, Targets, sigma_by_rule, tune_sigma
 from svdd.sphere.stopping import first_settings, score_bound
 from svdd.sphere.strays import find_strays
-from svdd.sphere.subsample import sampled_weights
+from svdd.sphere.subsample import Unsampled, sampled_weights
 from svdd.sphere.tuning import SigmaSearch
 from svdd.sphere.whitening import Whitening, learn_whitening
 
@@ -86,6 +86,7 @@ class ExactSphere:
     X: Matrix  # as the kernel sees it
     whitening: Whitening | None
     merged: MergedRows
+    unsampled: Unsampled
     solved: SolvedSphere
     rule: Rule
     boundary: Boundary
@@ -110,7 +111,7 @@ class ExactSphere:
             support=support,
             sigma=self.sigma,
             support_fraction=share,
-            errors=solved.error_shares(self.boundary.threshold),
+            errors=self.unsampled.error_shares(solved.error_shares(self.boundary.threshold)),
             tuning_results=tuning_results,
             outcome=outcome,
             is_overfitted=self._is_overfitted(share),
@@ -190,7 +191,7 @@ def solve_exactly(
 ) -> ExactSphere:
     """Merge the rows, choose sigma, and solve."""
     X = data.X
-    merged = _rows_to_solve(data, parameters)
+    merged, unsampled = _rows_to_solve(data, parameters)
     is_outlier = merged.labels == 1
     n_targets = np.count_nonzero(~is_outlier)
     targets = Targets(
@@ -234,18 +235,21 @@ def solve_exactly(
     with progress("Fitting", settings.verbose) as report:
         rows = rows.cached(settings.cache_size)
         solved, boundary = solve_to_boundary(rows, costs, rule, settings, guess, report)
-    return ExactSphere(X, whitening, merged, solved, rule, boundary, sigma, search)
+    return ExactSphere(X, whitening, merged, unsampled, solved, rule, boundary, sigma, search)
 
 
-def _rows_to_solve(data: LabelledRows, parameters: SphereParameters) -> MergedRows:
+def _rows_to_solve(
+    data: LabelledRows, parameters: SphereParameters
+) -> tuple[MergedRows, Unsampled]:
     """The distinct rows; or a sample of them, where a novelty fit has more than it can use."""
     merged = data.merged()
     if not parameters.stops_early:
-        return merged
-    weights = sampled_weights(merged, data.X.shape[0], parameters.novelty_rate)
-    if weights is None:
-        return merged
-    return data._replace(weights=weights).merged()
+        return merged, Unsampled()
+    sample = sampled_weights(merged, data.X.shape[0], parameters.novelty_rate)
+    if sample is None:
+        return merged, Unsampled()
+    weights, unsampled = sample
+    return data._replace(weights=weights).merged(), unsampled
 
 
 def _kernel(parameters: SphereParameters, sigma: float, targets: Targets) -> Kernel:
