@@ -27,7 +27,7 @@ class Settings:
     tol: float = 1e-6
     cache_size: float = 200  # megabytes
     verbose: bool = False
-    stops_early: bool = False  # whether `tol` is a loose one, that a novelty's level has chosen
+    stops_early: bool = False  # for a sphere whose `tol` is loose enough for greedy steps
 
 
 def solve(

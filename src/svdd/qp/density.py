@@ -1,8 +1,8 @@
 """A start for a narrow sphere, from each row's local density.
 
-At the optimum every free row has the same kernel sum, the sphere's *level*. If a row's neighbours
+At the optimum every free row has the same kernel sum, the *plateau*. If a row's neighbours
 have coefficients like its own, that sum is its coefficient times its *count*: the sum of its kernel
-values with all the rows, itself included. So a coefficient is about ``level / count``.
+values with all the rows, itself included. So a coefficient is about ``plateau / count``.
 
 Where the counts are large, a few rows with large coefficients give the same sums as many with small
 ones, and cost less. So the rows are dealt into *tiers*, each of which is an even cover of the data.
@@ -36,11 +36,11 @@ def sampled_counts(problem: Problem) -> Floats:
     return 1 + np.maximum(from_others, 0.0) * (len(rows) / len(sample))
 
 
-def level_for(counts: Floats, upper: Floats, total: float) -> float:
-    """The level at which the coefficients ``min(level / counts, upper)`` add up to ``total``."""
+def plateau_for(counts: Floats, upper: Floats, total: float) -> float:
+    """The one at which the coefficients ``min(plateau / counts, upper)`` add up to ``total``."""
 
-    def surplus(log_level: float) -> float:
-        return float(np.minimum(math.exp(log_level) / counts, upper).sum() - total)
+    def surplus(log_plateau: float) -> float:
+        return float(np.minimum(math.exp(log_plateau) / counts, upper).sum() - total)
 
     lowest = math.log(total / np.sum(1 / counts))  # were there no bounds
     highest = math.log(total * counts.max())  # at which any one row could hold the total

@@ -17,14 +17,14 @@ import numpy as np
 
 from svdd.kernels.leaves import ROUNDING, Leaves, Tick, leaves_pay
 from svdd.qp.block import minimise_block
-from svdd.qp.density import deal_into_tiers, level_for, sampled_counts
+from svdd.qp.density import deal_into_tiers, plateau_for, sampled_counts
 from svdd.qp.kkt import kkt_interval
 from svdd.qp.problem import Outcome, Problem, Solution, Start, Status, conclude
 from svdd.qp.working_set import worst_violators
 from svdd.runtime.arrays import Floats, Indices
 from svdd.runtime.progress import Report, silent
 
-FINEST_TOLERANCE = 6 * ROUNDING  # of the level; the sums' errors take up a third of that
+FINEST_TOLERANCE = 6 * ROUNDING  # of the plateau; the sums' errors take up a third of that
 NEGLIGIBLE = 0.002  # of the tolerance: the kernel values that may be left out
 BLOCK_ROWS = 512  # larger blocks save no moves
 STEPS_PER_ROW = 10  # a problem that needs more is ill conditioned, and is left to SMO
@@ -38,9 +38,9 @@ def solve_greedily(
     if not leaves_pay(gram.kernel, gram.backend, gram.X.shape[1]):
         return None
     counts = sampled_counts(problem)
-    level = level_for(counts, problem.upper, problem.total)
-    tolerance = problem.tolerance(level - 1)  # the problem's kernel is shifted by 1
-    if tolerance < FINEST_TOLERANCE * level:
+    plateau = plateau_for(counts, problem.upper, problem.total)
+    tolerance = problem.tolerance(plateau - 1)  # the problem's kernel is shifted by 1
+    if tolerance < FINEST_TOLERANCE * plateau:
         return None
 
     tiers = deal_into_tiers(problem, counts) if start is None else [np.arange(len(problem))]
@@ -103,7 +103,7 @@ class GreedySearch:
         n_rows = rows.stop
         counts = self.leaves.own_product(np.ones(n_rows), self._stage("density", 0.0, 0.3))
         tier = replace(self.problem.take(np.arange(n_rows)), lower=np.zeros(n_rows))
-        self.b[rows] = tier.feasible(level_for(counts, tier.upper, tier.total) / counts)
+        self.b[rows] = tier.feasible(plateau_for(counts, tier.upper, tier.total) / counts)
         self.g[rows] += self.leaves.own_product(self.b[rows], self._stage("kernel sums", 0.3, 0.6))
         self._charge_for_start(self._product_errors())
 
@@ -186,11 +186,11 @@ class GreedySearch:
         """Judged with every error against it, and in the problem's own order."""
         problem = self.problem
         errors = self.start_errors + self._product_errors()
-        judged = conclude(problem, self.b, self.g, self.n_iter, "smo", errors=errors)
+        offset = conclude(problem, self.b, self.g, self.n_iter, "smo").offset
         top, _ = kkt_interval(self.b, self.g + errors, problem.lower, problem.upper)
         _, bottom = kkt_interval(self.b, self.g - errors, problem.lower, problem.upper)
         gap = max(top - bottom, 0.0)
-        if gap <= problem.tolerance(judged.offset):
+        if gap <= problem.tolerance(offset):
             status = Status.CONVERGED
         elif self.n_iter == self.max_iter:
             status = Status.MAX_ITER
@@ -200,10 +200,10 @@ class GreedySearch:
         places = np.empty_like(self.leaves.order)
         places[self.leaves.order] = np.arange(len(places))
         outcome = Outcome("smo", status, gap, self.n_iter)
-        return Solution(self.b[places], self.g[places], errors[places], judged.offset, outcome)
+        return Solution(self.b[places], self.g[places], errors[places], offset, outcome)
 
     def _stage(self, state: str, first: float, last: float) -> Tick:
-        """Reports a stage that takes this part of the newest tier's share of the work."""
+        """Reports a stage that runs from ``first`` to ``last`` in the newest tier's work."""
         tier = self.newest_tier
 
         def tick(done: float) -> None:

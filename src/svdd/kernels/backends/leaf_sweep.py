@@ -69,15 +69,17 @@ def sweep_leaves(
     lane_totals = aligned_empty(BATCH * LANES, np.float32)
     near = np.empty(BATCH + GROUP, np.uintp)
     near_weights = np.empty(BATCH + GROUP, np.float32)
+    squared_gaps = (n_features + 1) * BATCH  # where that line of `batch` starts
     for leaf in range(first, stop):
         is_mirrored = leaf < len(mirrored)
         for number in range(len(sources)):
             _measure(leaves, leaf, sources, number, batch)
+            # Every source is written down, but only a near one is kept. That needs no branch.
             n_near = 0
             for z in range(BATCH):
                 near[n_near] = z
                 near_weights[n_near] = weights[number * BATCH + z]
-                n_near += batch[(n_features + 1) * BATCH + z] < leaves.squared_reach
+                n_near += batch[squared_gaps + z] < leaves.squared_reach
             if n_near == 0:
                 continue
             for spare in range(n_near, n_near + GROUP):  # these fill the last group
@@ -102,11 +104,11 @@ def _measure(
 ) -> None:
     """Fill the lines of ``batch``: z by feature, -|z|**2, and the squared distance to the box."""
     n_features = sources.shape[1]
-    norms = np.uintp(n_features * BATCH)
-    gaps = np.uintp((n_features + 1) * BATCH)
-    for z in range(np.uintp(BATCH)):
-        batch[norms + z] = 0.0
-        batch[gaps + z] = 0.0
+    norms = n_features * BATCH
+    gaps = norms + BATCH
+    zeros = full(np.float32(0), BYTES)
+    for start in range(norms, gaps + BATCH, LANES):
+        store(batch, start, zeros)
     for k in range(n_features):
         centre = leaves.centres[leaf, k]
         line = np.uintp(k * BATCH)
@@ -118,10 +120,9 @@ def _measure(
             offsets = load(batch, k * BATCH + start, BYTES)
             in_box = where(offsets > low, offsets, low)
             in_box = where(in_box < high, in_box, high)
-            at = n_features * BATCH + start
-            store(batch, at, load(batch, at, BYTES) - offsets * offsets)
             gap = offsets - in_box
-            store(batch, at + BATCH, load(batch, at + BATCH, BYTES) + gap * gap)
+            store(batch, norms + start, load(batch, norms + start, BYTES) - offsets * offsets)
+            store(batch, gaps + start, load(batch, gaps + start, BYTES) + gap * gap)
 
 
 @subroutine
