@@ -13,6 +13,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import normal, rejected
 
 from svdd import SVDD, SVDDMonitor
@@ -160,6 +161,12 @@ def test_a_monitor_can_hold_it():
     monitor = SVDDMonitor(detector(), false_alarm_rate=0.05).fit(balanced(1000))
     assert 0.02 < rejected(monitor, balanced(3000, 1)) < 0.08
     assert rejected(monitor, balanced(200, 2) + np.eye(6)[5]) == 1
+
+
+@pytest.mark.filterwarnings("ignore:y has several values")
+@parametrize_with_checks([detector()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
 
 
 def test_what_it_refuses():

@@ -95,6 +95,18 @@ def test_rows_on_a_grid_of_values_get_about_the_rate(kind):
     assert 0.02 < rejected(SVDD(novelty=True).fit(rows[:2000]), rows[2000:]) < 0.075
 
 
+@pytest.mark.parametrize("n_values", [2, 6, 20])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_far_cells_among_few_distinct_rows_do_not_blind_it(n_values, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.integers(n_values, size=(2000, 1)).astype(float)
+    X[:3, 0] = 65535, -9999, 1000
+    weights = rng.lognormal(size=2000) if weighted else None
+    model = SVDD(novelty=True).fit(X, sample_weight=weights)
+    assert rejected(model, X[3:]) < 0.12
+    assert rejected(model, X[3:] - 4 * n_values) == 1
+
+
 def test_weights_that_depend_on_the_rows_set_the_rate_by_weight():
     def rows(n_rows, seed):
         is_wide = np.arange(n_rows) % 10 == 0

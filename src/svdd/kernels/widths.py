@@ -83,22 +83,26 @@ def narrow_width(X: Matrix, rows: Indices, weights: Floats, precomputed: bool = 
     Far rows and the gaps between clusters inflate the first, but not the second.
     """
     spread = math.sqrt(total_variance(X, rows, weights, precomputed))
-    return NARROW_SHARE * min(spread, _local_spread(X, rows, precomputed))
+    return NARROW_SHARE * min(spread, _local_spread(X, rows, weights, precomputed))
 
 
-def _local_spread(X: Matrix, rows: Indices, precomputed: bool) -> float:
+def _local_spread(X: Matrix, rows: Indices, weights: Floats, precomputed: bool) -> float:
     """The radius that would hold an eighth of the rows, if they all lay in one cluster.
 
     It is extrapolated from the radii within which three rows in four find a 32nd and a 128th of
     the rows, since those stay within a cluster.
     """
-    sample = evenly(rows, N_SAMPLED)
-    squares = Distances(X, sample, precomputed).of(X[evenly(sample, N_MEASURED)])
+    sample = evenly(np.arange(len(rows)), N_SAMPLED)
+    measured = evenly(sample, N_MEASURED)
+    squares = Distances(X, rows[sample], precomputed).of(X[rows[measured]])
     squares.sort(axis=1)  # each row's own distance of 0 comes first
 
     def radius_holding(n_rows: int) -> float:
         column = squares[:, min(n_rows, len(sample) - 1)]
-        return math.sqrt(np.quantile(column, 0.75, method="lower"))
+        # Far rows can be many of the distinct rows, or hold much of the weight, but hardly both.
+        by_count = np.quantile(column, 0.75, method="lower")
+        by_weight = weighted_quantile(column, weights[measured], 0.75)
+        return math.sqrt(min(by_count, by_weight))
 
     # Small tables take larger shares than those: 8 rows, or else a 16th of them.
     few = max(len(sample) // 128, min(len(sample) // 16, 8), 1)

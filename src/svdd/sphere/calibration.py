@@ -24,6 +24,8 @@ from svdd.sphere.neighbours import Neighbours
 ROWS_BELOW_LEVEL, FEWEST_BELOW_LEVEL = 250, 30
 # No cap reaches the lightest rows, which hold this share of the weight together.
 FADING_SHARE = 0.002
+# A vote that exceeds its row's weight holds at most this part of the share to be rejected.
+LARGEST_RAISED_VOTE = 0.1
 # The weights overrule the votes if the two rates differ by this many standard errors.
 BEYOND_DOUBT = 3
 
@@ -62,9 +64,12 @@ class CalibrationRows:
         n_wanted = FEWEST_BELOW_LEVEL / least_share
         capped = capped_weights(weights[~recurs], stands_for[~recurs], n_wanted)
         votes = _votes(stands_for * n_copies, capped, recurs, is_certain)
-        return cls(
-            share, rows, neighbours, is_left_out, recurs, n_copies, votes, stands_for * weights
-        )
+        weights = stands_for * weights
+        # Among few distinct rows, even votes would let a few light, far ones set a blind level.
+        most = np.maximum(weights / weights.sum(), LARGEST_RAISED_VOTE * least_share)
+        votes /= votes.sum()
+        votes[~recurs] = np.minimum(votes, most)[~recurs]
+        return cls(share, rows, neighbours, is_left_out, recurs, n_copies, votes, weights)
 
     @property
     def has_copies_that_stay(self) -> Mask:

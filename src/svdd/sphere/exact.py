@@ -276,7 +276,7 @@ class SVDD(Windowed, SphereDetector):
         start: SphereStart | None,
     ) -> None:
         if self._is_whitening:
-            refuse_sparse(data.X, "metric='mahalanobis' makes rows dense. Pass X.toarray().")
+            refuse_sparse(data.X, "metric='mahalanobis' takes no sparse rows. Pass X.toarray().")
         sphere = solve_exactly(data, parameters, settings, start)
         fit = sphere.as_fit()
         self._publish(fit, sphere.strays(fit), parameters)

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from svdd.inputs.batches import batches
-from svdd.inputs.sampling import cut, near_cut
+from svdd.inputs.sampling import cut, near_cut, weighted_quantile
 from svdd.kernels import Kernel
 from svdd.kernels.distances import Distances
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix
@@ -66,12 +66,18 @@ def rejecting_unseen(
 
 
 def _level_between(share: float, scores: Floats, weights: Floats) -> float:
-    """Halfway between the lowest scores that hold at most this share, and the next one."""
+    """Halfway between the lowest scores that hold at most this share, and the next one.
+
+    Where scores tie, those lowest may be a few far rows. So the level stays near the others: no
+    farther below them than their median is above, plus a factor of 2 in the sum.
+    """
     last_outside, first_inside = cut(share, scores, weights)
-    highest = scores[first_inside] - TIE
+    inside = scores[first_inside]
     if np.isneginf(scores[last_outside]):
-        return float(highest)
-    return float(min((scores[last_outside] + scores[first_inside]) / 2, highest))
+        return float(inside - TIE)
+    half_gap = (inside - scores[last_outside]) / 2
+    spread = max(weighted_quantile(scores, weights, 0.5) - inside, 0.0)
+    return float(inside - np.clip(half_gap, TIE, spread + math.log(2)))
 
 
 def _boundary_at(log_level: float, share: float, sphere: SolvedSphere) -> Boundary:
