@@ -80,9 +80,9 @@ def as_listed_now(version, name, events):
         return [event for event in events if event[:3] != [130, 149, "alarm"]]
     if (version, name) == (2, "modes"):
         return [
-            [60, 101, "alarm", ANY, [0, 1]],
+            [60, 128, "alarm", ANY, [0, 1]],
             events[1],
-            [102, 128, "alarm", ANY, [1, 0]],
+            [102, 122, "alarm", ANY, [1, 0]],
             *events[2:],
         ]
     return events
@@ -90,6 +90,8 @@ def as_listed_now(version, name, events):
 
 def assert_alike(found, expected):
     if isinstance(expected, list):
+        if len(expected) == 5 and expected[2] in ("alarm", "stuck", "missing"):
+            found = found[:5]  # events had no values and no onset before format 5
         assert len(found) == len(expected)
         for pair in zip(found, expected, strict=True):
             assert_alike(*pair)
@@ -145,7 +147,8 @@ def test_a_model_holds_its_support_vectors_and_little_else(model):
     assert len(pickle.dumps(model)) < len(model.support_) * 8 * (4 + 2) + 2500
 
 
-COMPILED = "vectors", "weights", "matrix", "references", "paces", "rests", "caps", "patience"
+COMPILED = "vectors", "weights", "matrix", "references", "initials", "caps", "needed_hits"
+COMPILED += "predictors", "precisions", "knots", "low", "high"
 
 
 def arrays_in(saved):
@@ -166,7 +169,7 @@ def test_a_damaged_monitor_says_so(version, name):
     monitor, X = models[name], np.array(pinned[name]["X"], object)
     for owner, key in arrays_in([monitor._scorer, monitor._columns, monitor._habits]):
         whole = owner[key]
-        is_positions = whole.dtype.kind == "i" and key not in ("patience", "strides")
+        is_positions = whole.dtype.kind == "i" and key not in ("needed_hits", "strides")
         damages = [whole + 1000, whole - 1000] if is_positions else [whole[..., :-1]]
         for damaged in damages * (is_positions or key in COMPILED):
             owner[key] = damaged

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from logs import eventful, log, slow
+from machines import machine, with_fault
 from numpy.testing import assert_allclose
 from plants import plant
 from support import normal
@@ -15,14 +16,23 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(were set aside|normal rows ca
 def test_events_have_their_kinds_times_and_columns(series):
     X = eventful()
     events = series.events(X)
-    assert list(events) == ["start", "end", "kind", "peak", "columns"]
+    assert list(events) == [
+        "start",
+        "end",
+        "kind",
+        "peak",
+        "columns",
+        "observed",
+        "expected",
+        "onset",
+    ]
     assert events["kind"].tolist() == ["alarm", "stuck", "missing", "alarm"]
     assert [columns[0] for columns in events["columns"]] == ["flow", "pressure", "level", "heat"]
     assert events["start"].tolist() == X.index[[100, 300, 500, 700]].tolist()
     assert events["end"][1:3].tolist() == X.index[[379, 539]].tolist()
     assert X.index[159] <= events["end"][0] < X.index[175]
     assert events["peak"][0] == -series.score_samples(X)[100:175].min()
-    assert series.events(X[:90]).shape == (0, 5)
+    assert series.events(X[:90]).shape == (0, 8)
 
 
 @pytest.mark.parametrize("kind", [SeriesMonitor, SVDDMonitor])
@@ -136,3 +146,48 @@ def test_on_random_plants_one_wild_reading_seldom_raises_an_event():
             X[100, column] = -1e9
             raised.append(any(event.start == 100 for event in monitor.scores_and_events(X)[1]))
     assert np.mean(raised) < 0.15
+
+
+@both
+def test_a_lasting_fault_is_one_event_with_its_values_and_onset(kind):
+    right_onsets = []
+    for seed in range(6):
+        history, later, _ = machine(3 * seed, n_later=1200)
+        monitor = kind().fit(history)
+        size = history["head"].std()
+        for n_rising, onset in (0, "sudden"), (150, "gradual"), (600, "gradual"):
+            faulty = with_fault(later, "head", size, 100, n_rising)
+            faulty.iloc[-100:] = later.iloc[-100:]  # its end is a sudden change too, but no event
+            events = monitor.events(faulty)
+            is_later = events["end"] > faulty.index[100 + n_rising + 20]
+            [event] = events[is_later & (events["start"] < faulty.index[-80])].itertuples()
+            assert event.columns == ["head"]
+            assert faulty.index[-101] <= event.end < faulty.index[-70]
+            assert event.observed[0] in faulty["head"].to_numpy()
+            assert event.observed[0] - event.expected[0] == pytest.approx(size, rel=0.2)
+            right_onsets.append(event.onset == onset)
+    assert all(right_onsets[::3])
+    assert np.mean(right_onsets) > 0.9
+
+
+@both
+@pytest.mark.parametrize("column", [0, 2])
+@pytest.mark.parametrize("length", [1, 3, 8])
+def test_a_spike_does_not_take_over_a_long_event(kind, column, length):
+    X = normal(700, 3, 1)
+    X[100:, 0] += 8
+    X[300 : 300 + length, column] += 1e4
+    long, *others = strict(kind, normal(2000, 3)).scores_and_events(X)[1]
+    assert (long.start, long.end, long.columns) == (100, 699, [0])
+    assert long.observed[0] == pytest.approx(8, abs=2)
+    assert all(event.start == 300 and event.end < 330 for event in others)
+
+
+@both
+@pytest.mark.parametrize("length", [3, 4])
+def test_a_few_enormous_rows_are_an_event(kind, length):
+    X = normal(300, 3, 1)
+    X[100 : 100 + length, 1] = 1e6
+    [event] = strict(kind, normal(2000, 3)).scores_and_events(X)[1]
+    assert (event.start, event.columns, event.observed, event.onset) == (100, [1], [1e6], "sudden")
+    assert event.expected[0] == pytest.approx(0, abs=0.2)

@@ -87,8 +87,19 @@ def test_training_scores_are_in_row_order_and_a_new_rate_needs_no_rows():
     assert monitor.false_alarm_rate_ == 0.1
 
 
-@pytest.mark.parametrize("estimator", [None, make_pipeline(StandardScaler(), SVDD(sigma="narrow"))])
-def test_sensitivity_is_the_smallest_shift_that_alarms(estimator):
+def test_the_sensitivity_is_in_each_column_s_units_and_follows_the_rate():
+    X, new = (normal(1000, 4, seed) * [1, 10, 0.01, 1000] + 50 for seed in (0, 1))
+    monitor = SVDDMonitor().fit(X)
+    before = monitor.sensitivity_
+    assert np.all((before > 2.5 * X.std(axis=0)) & (before < 7.5 * X.std(axis=0)))
+    for shift in np.vstack([np.diag(before), -np.diag(before)]):
+        assert np.mean(monitor.predict(new + shift) == -1) > 0.9
+        assert np.mean(monitor.predict(new + shift / 3) == -1) < 0.5
+    assert np.all(monitor.set_params(false_alarm_rate=0.2).recalibrate().sensitivity_ < before)
+
+
+def test_with_an_estimator_sensitivity_is_the_smallest_shift_that_alarms():
+    estimator = make_pipeline(StandardScaler(), SVDD(sigma="narrow"))
     X = normal(1000, 4) * [1, 10, 0.01, 1000] + 50
     monitor, typical = SVDDMonitor(estimator).fit(X), np.median(X, axis=0)
     shifts = np.diag(before := monitor.sensitivity_)

@@ -94,7 +94,8 @@ def test_real_histories_do_not_blind_it(spoil, change):
 def test_contributions_sensitivity_scores_and_recalibration(series):
     X = eventful()
     assert series.feature_contributions(X)[100:160].idxmax(axis=1).eq("flow").all()
-    assert np.all((series.sensitivity_ > 1) & (series.sensitivity_ < 10))
+    # The heat has climbed by 20, and may go on, so only a shift across all of that is sure to show.
+    assert np.all((series.sensitivity_ > 1) & (series.sensitivity_ < [10, 10, 50, 10]))
     assert_allclose(np.sort(series.training_scores_), series.calibration_scores_, atol=1e-7)
     assert series.score(log(500, 6, first=2000)) > 0.7
     fitted, noisier = SeriesMonitor().fit(slow(1000, 0)), 1.4 * slow(3000, 1)

@@ -32,7 +32,9 @@ def test_a_stream_gives_the_batch_row_by_row_and_survives_pickling(series, form)
     for streamed, batch in zip(
         last_seen.values(), series.events(X).itertuples(index=False), strict=True
     ):
-        assert streamed._replace(peak=pytest.approx(streamed.peak)) == tuple(batch)
+        values = ["peak", "observed", "expected"]
+        near = {name: pytest.approx(getattr(streamed, name), nan_ok=True) for name in values}
+        assert streamed._replace(**near) == tuple(batch)
     assert [events[row] is not None for row in (103, 104)] == [False, True]
     assert max(sizes) - min(sizes) < 3000
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from svdd.inputs.snapshots import KeptColumn, Snapshot
-from svdd.monitor.events.sensors import Habits
+from svdd.monitor.events.sensors import SpellLimits
 from svdd.monitor.pipeline.contributions import choose_examples
 from svdd.runtime.plain import to_plain
 
@@ -20,7 +20,7 @@ def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         examples = Snapshot(None, columns, list(state["feature_names_in_"]))
     else:
         examples = Snapshot.of(_array(pairs).T)
-    habits = Habits.none()
+    habits = SpellLimits.none()
     added = {"_scorer": to_plain([examples, []]), "_columns": None, "_habits": to_plain(habits)}
     return state | added | {"_memory": np.empty(0, np.intp), "ignored_columns_": []}
 

@@ -1,4 +1,4 @@
-"""The smallest shift of a typical row, in each column alone, that raises an alarm."""
+"""For a model with no baseline: the smallest shift of a typical row that raises an alarm."""
 
 from collections.abc import Callable
 
@@ -8,34 +8,47 @@ from svdd.inputs.batches import BATCH_VALUES
 from svdd.runtime.arrays import Floats, Indices
 
 LADDER = 2.0 ** np.arange(-6, 41)  # the shifts that are tried in turn, in units of a column's scale
-N_HALVINGS = 8
+N_HALVINGS = 8  # of the gap between two rungs, which leaves an error under 0.4%
 
 
 def smallest_shifts(
     shifted_scores: Callable[[Indices, Floats], Floats], scales: Floats, offset: float
 ) -> Floats:
-    """Up or down, whichever is less. Infinite if none does, and NaN where ``scales`` is."""
+    """Up or down, whichever is less. Infinite if none does, and NaN where ``scales`` is.
 
-    def scores(columns: Indices, shifts: Floats) -> Floats:
-        size = max(BATCH_VALUES // len(scales), 1)
-        parts = (slice(start, start + size) for start in range(0, len(columns), size))
-        return np.concatenate(
-            [np.empty(0), *(shifted_scores(columns[p], shifts[p]) for p in parts)]
-        )
-
+    ``shifted_scores`` scores the typical row once for each pair of a column and a shift.
+    """
     numeric = np.flatnonzero(~np.isnan(scales))
-    columns, steps = np.tile(numeric, 2), np.append(scales[numeric], -scales[numeric])
-    quiet, loud = np.zeros(len(columns)), np.full(len(columns), np.inf)
+    # There is one search upwards for each column, and then one downwards.
+    columns = np.tile(numeric, 2)
+    steps = np.concatenate([scales[numeric], -scales[numeric]])
+    batch_size = max(BATCH_VALUES // len(scales), 1)
+
+    def scores(searches: Indices, sizes: Floats | float) -> Floats:
+        shifts = sizes * steps[searches]
+        found = np.empty(len(searches))
+        for first in range(0, len(searches), batch_size):
+            batch = slice(first, first + batch_size)
+            found[batch] = shifted_scores(columns[searches[batch]], shifts[batch])
+        return found
+
+    largest_quiet = np.zeros(len(columns))
+    least_alarming = np.full(len(columns), np.inf)
     for rung in LADDER:
-        rows = np.flatnonzero(np.isinf(loud))
-        found = scores(columns[rows], rung * steps[rows])
-        loud[rows[found < offset]], quiet[rows[found >= offset]] = rung, rung
-        loud[rows[np.isnan(found)]] = np.nan
-    rows = np.flatnonzero(np.isfinite(loud))
+        searches = np.flatnonzero(np.isinf(least_alarming))
+        found = scores(searches, rung)
+        least_alarming[searches[found < offset]] = rung
+        largest_quiet[searches[found >= offset]] = rung
+        least_alarming[searches[np.isnan(found)]] = np.nan  # the model refuses such a value
+
+    searches = np.flatnonzero(np.isfinite(least_alarming))
     for _ in range(N_HALVINGS):
-        middle = (quiet[rows] + loud[rows]) / 2
-        alarms = scores(columns[rows], middle * steps[rows]) < offset
-        loud[rows[alarms]], quiet[rows[~alarms]] = middle[alarms], middle[~alarms]
-    out = np.full(len(scales), np.nan)
-    out[numeric] = np.fmin(*np.split(loud * np.abs(steps), 2))
-    return out
+        middles = (largest_quiet[searches] + least_alarming[searches]) / 2
+        alarms = scores(searches, middles) < offset
+        least_alarming[searches[alarms]] = middles[alarms]
+        largest_quiet[searches[~alarms]] = middles[~alarms]
+
+    upwards, downwards = np.split(least_alarming * np.abs(steps), 2)
+    smallest = np.full(len(scales), np.nan)
+    smallest[numeric] = np.fmin(upwards, downwards)
+    return smallest

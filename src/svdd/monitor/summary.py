@@ -26,23 +26,38 @@ class Summary(Plain, tag="summary"):
         cls, history: History, columns: Columns, tolerances: Floats | float, periods: Floats | float
     ) -> Self:
         """``tolerances`` and ``periods`` have an entry for each number."""
-        ends = np.fmin.reduce(history.values), np.fmax.reduce(history.values)
+        lows = np.fmin.reduce(history.values)
+        highs = np.fmax.reduce(history.values)
+        of_numbers = np.array(np.broadcast_arrays(lows, highs, tolerances, periods))
         figures = np.full((len(FIGURES), columns.n_inputs), np.nan)
-        figures[:4, columns.sensors] = np.array(np.broadcast_arrays(*ends, tolerances, periods))[
-            :, : len(columns.sensors)
-        ]
-        figures[4:, columns.sources] = history.n_missing, history.culprits.sum(axis=0)
+        figures[:4, columns.sensors] = of_numbers[:, : len(columns.sensors)]
+        figures[4, columns.sources] = history.n_missing
+        figures[5, columns.sources] = history.culprits.sum(axis=0)
         names = [name if isinstance(name, int) else str(name) for name in column_names(history.X)]
         return cls(names, library_of(history.X).value, figures)
 
-    def frame(self, columns: Columns, sensitivity: Floats) -> Results:
+    @property
+    def ends(self) -> Floats:
+        """Each column's lowest and highest normal reading."""
+        return self.figures[:2]
+
+    def frame(self, columns: Columns, sensitivity: Floats, shifts: Floats) -> Results:
+        """``shifts`` have been accepted since the history, and move its range."""
         low, high, tolerance, period, missing, set_aside = self.figures
-        table: dict[str, Any] = {
+        table = {
             "column": self.names,
             "role": columns.roles,
             "reason": columns.reasons,
+            "low": low + shifts,
+            "high": high + shifts,
+            "tolerance": tolerance,
+            "period": period,
+            "sensitivity": sensitivity,
+            "missing": missing,
+            "set_aside": set_aside,
         }
-        table |= {"low": low, "high": high, "tolerance": tolerance, "period": period}
-        table |= {"sensitivity": sensitivity, "missing": missing, "set_aside": set_aside}
-        frame = nw.from_dict(table, backend=nw.Implementation(self.library))  # type: ignore[arg-type]
-        return nw.maybe_set_index(frame, "column").to_native()
+        return nw.maybe_set_index(self.as_frame(table), "column").to_native()
+
+    def as_frame(self, table: dict[str, Any]) -> nw.DataFrame[Any]:
+        """In the library of the history."""
+        return nw.from_dict(table, backend=nw.Implementation(self.library))  # type: ignore[arg-type]

@@ -1,151 +1,151 @@
 """From a history to a scorer, and to the held-out scores that set its threshold."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from svdd.inputs.batches import batches, map_rows
-from svdd.inputs.sampling import thin
 from svdd.kernels.widths import SMALLEST_SPREAD
-from svdd.monitor.calibration.scale import Scale
+from svdd.monitor.baseline.drift import drift_room
+from svdd.monitor.baseline.stretches import quantiles
+from svdd.monitor.baseline.training import Parts, Rows, Settings, train_baseline
+from svdd.monitor.baseline.unexpected import find_unexpected
+from svdd.monitor.cross_fitting import CrossFit, cross_fit
+from svdd.monitor.detectors.base import Block, Detectors
 from svdd.monitor.detectors.checks import ROUNDING
-from svdd.monitor.detectors.lenses import MAX_ROWS
-from svdd.monitor.detectors.model import Model
 from svdd.monitor.detectors.states import States
-from svdd.monitor.detectors.training import Given, level_groups
+from svdd.monitor.detectors.training import Given, baseline_blocks, reading_blocks
 from svdd.monitor.history.folds import Fold
 from svdd.monitor.history.history import History
-from svdd.monitor.pipeline.contributions import choose_examples
-from svdd.monitor.pipeline.scorer import PipelineScorer
-from svdd.monitor.pipeline.steps import blank_codes
-from svdd.monitor.pipeline.training import train_pipeline
-from svdd.monitor.scorer import Scorer
-from svdd.runtime.arrays import Floats, Indices, Mask
-from svdd.runtime.plain import to_plain
+from svdd.monitor.scorer import Scorer, join_blocks
+from svdd.runtime.arrays import Floats, Indices
 from svdd.tables.columns import Columns
-from svdd.tables.runs import Runs
-
-AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 
 
 class MonitorFit(NamedTuple):
-    saved: object  # the scorer in plain form, apart from any estimator
+    scorer: Any  # a `Scorer`, or the `OwnModel` around ``estimator``
     row_scores: Floats  # of each row of the history
     normal_scores: Floats
+    unexpected: Indices  # the rows that screening passed, and the baseline set aside
     estimator: BaseEstimator | None = None
-    tolerances: Floats | float = 0.0  # of each number
+    # For each number:
+    tolerances: Floats | float = 0.0
     periods: Floats | float = np.nan
 
 
-class Calibrated(NamedTuple):
-    model: Model
-    scale: Scale
-    tested: Indices  # the rows that were held out, in order
-    scores: Floats
+class Design(NamedTuple):
+    """What differs between the two default monitors."""
+
+    settings: Settings
+    screen: bool
+    free: Sequence[int]  # the numbers whose level may go anywhere
+    # From the rows to learn from, to the first blocks of every prepared row.
+    first_blocks: Callable[[Indices], Floats]
+    # From some prepared rows and their readings' states, to any further detectors.
+    further_blocks: Callable[[Floats, States], list[Block]]
 
 
-def calibrate(
-    train: Callable[[Indices], tuple[Model, Floats]],
-    starts: Mask,
-    folds: Sequence[Fold],
-    smoothing: float = 1.0,
-    weights: Mapping[str, float] | None = None,
-) -> Calibrated:
-    """``train`` on all the rows, and scale that model by what it does when trained on each fold.
-
-    ``train`` also returns every row as its model reads it.
-
-    Rank by rank, a held-out score is no better than the final model's on the same rows. So the
-    history never raises more alarms than the rate allows, even where most rows score alike.
-    """
-    model, all_rows = train(np.arange(len(starts)))
-    names = [part.name for part in model.parts]
-
-    def measures(fitted: Model, rows: Floats, some: Indices) -> Floats:
-        """A part that a fold had no columns for has nothing to say."""
-        found = [fitted.measures(rows[some[part]]) for part in batches(rows[: len(some)])]
-        named = dict(zip([part.name for part in fitted.parts], np.vstack(found).T, strict=True))
-        return np.column_stack([named.get(name, np.zeros(len(some))) for name in names])
-
-    tested = np.concatenate([fold.test for fold in folds])
-    order = np.argsort(tested, kind="stable")
-    held_out = np.vstack([measures(*train(fold.train), fold.test) for fold in folds])[order]
-    gauges = [part.gauge._replace(weight=(weights or {}).get(part.name, 1)) for part in model.parts]
-    tested = tested[order]
-    own = measures(model, all_rows, tested)
-    numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])[order]
-    scale, abnormality = Scale.learn(held_out, own, starts[tested], numbers, gauges, smoothing)
-    ranked = np.argsort(abnormality)
-    final = scale.smoothed(own, starts[tested], scale.rests.copy())
-    abnormality[ranked] = np.maximum(abnormality[ranked], np.sort(final.max(axis=1)))
-    return Calibrated(model, scale, tested, -abnormality)
+class Trained(NamedTuple):
+    scorer: Scorer
+    cross_fit: CrossFit
+    unexpected: Indices  # among the rows that were given
+    drift_room: Floats
 
 
-def given_by(history: History, columns: Columns, drifting: Sequence[int] = ()) -> Given:
-    spans = np.fmax.reduce(history.values) - np.fmin.reduce(history.values)
-    if len(tiny := np.flatnonzero((spans > 0) & (spans < SMALLEST_SPREAD))):
+def train_scorer(history: History, columns: Columns, rows: Rows, design: Design) -> Trained:
+    """Fit the baseline and then the detectors, on the same folds."""
+    values = rows.values
+    n_numbers = values.shape[1]
+    states = States.of(values)
+    _refuse_underflow(states, columns)
+    is_context = np.isin(columns.sources, columns.context)
+    if is_context.all():
+        raise ValueError("Every column has the role 'context', so there is nothing to watch.")
+    is_free = np.isin(np.arange(n_numbers), design.free)
+    is_sensor = np.arange(n_numbers) < len(columns.sensors)
+
+    parts = Parts(is_sensor, columns.is_label, is_context, is_free)
+    baseline, departures = train_baseline(rows, states, parts, design.settings)
+    levels = baseline.levels(values)
+    has_level = ~(columns.is_label | is_context | is_free)
+    room = np.zeros((2, n_numbers))
+    if design.settings.has_past and design.settings.may_drift:
+        ranges = np.nan_to_num(np.ptp(states.ends, axis=0))
+        room = drift_room(levels, ranges) * (has_level & is_sensor & (states.n_values > 2))
+    given = Given(
+        is_label=columns.is_label,
+        is_judged=~is_context,
+        has_level=has_level,
+        has_baseline=np.isin(np.arange(n_numbers), baseline.targets) & ~is_free,
+        drift_room=room,
+        sentinels=history.screened.sentinels,
+        may_be_empty=history.screened.may_be_empty,
+        faults=baseline.levels(history.screened.values[history.is_outlier]),
+    )
+
+    def train(some: Indices) -> tuple[Detectors, Floats]:
+        prepared = join_blocks(design.first_blocks(some), baseline, departures, levels)
+        own = prepared[some]
+        readings = own[:, :n_numbers]
+        reading_states = States.of(readings)
+        own_levels = own[:, -n_numbers:]
+        are_same = np.array_equal(readings, own_levels, equal_nan=True)
+        level_states = reading_states if are_same else States.of(own_levels)
+        blocks = reading_blocks(readings, reading_states, given)
+        blocks += baseline_blocks(own, level_states, given, not design.settings.has_past)
+        blocks += design.further_blocks(own, reading_states)
+        return Detectors(blocks), prepared
+
+    is_unexpected = np.zeros(len(values), bool)
+    if design.screen:
+        is_unexpected = find_unexpected(baseline, rows, departures)
+    folds = [Fold(*(part[~is_unexpected[part]] for part in fold)) for fold in rows.folds]
+    folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
+    kept = np.flatnonzero(~is_unexpected)
+    fit = cross_fit(train, kept, rows.starts, folds, design.settings.smoothing)
+    typical = np.nan_to_num(quantiles(values, 0.5)[0])
+    deviations = deviations_of(values)
+    no_shifts = np.zeros(n_numbers)
+    scorer = Scorer(columns, fit.detectors, fit.scale, typical, deviations, baseline, no_shifts)
+    return Trained(scorer, fit, np.flatnonzero(is_unexpected), room)
+
+
+def train_by_row(
+    history: History, columns: Columns, folds: Sequence[Fold], screen: bool
+) -> MonitorFit:
+    """The default score of `SVDDMonitor`."""
+    values = history.values
+    starts = np.arange(len(values)) == 0
+    rows = Rows(values, np.empty((len(values), 0)), starts, folds)
+    settings = Settings(has_past=False, smoothing=1.0, may_drift=True)
+    design = Design(settings, screen, [], lambda _: values, lambda *_: [])
+    trained = train_scorer(history, columns, rows, design)
+    scorer = trained.scorer
+
+    unexpected = history.normal[trained.unexpected]
+    row_scores = np.full(len(history.is_outlier), np.nan)
+    row_scores[history.normal[trained.cross_fit.tested]] = trained.cross_fit.scores
+    others = np.union1d(history.others, unexpected)
+    if len(others):
+        row_scores[others] = scorer.scores(history.X[others])
+    return MonitorFit(scorer, row_scores, trained.cross_fit.scores, unexpected)
+
+
+def deviations_of(values: Floats) -> Floats:
+    """Each column's about its median. A constant one gets as much as it may be rounded by."""
+    medians = np.nan_to_num(quantiles(values, 0.5)[0])
+    centred = np.nan_to_num(values - medians)
+    deviations = np.sqrt(np.mean(centred**2, axis=0))
+    rounding = ROUNDING * np.where(medians == 0, 1.0, np.abs(medians))
+    return np.where(deviations > 0, deviations, rounding)
+
+
+def _refuse_underflow(states: States, columns: Columns) -> None:
+    ranges = np.ptp(states.ends, axis=0)
+    tiny = np.flatnonzero((ranges > 0) & (ranges < SMALLEST_SPREAD))
+    if len(tiny):
         raise ValueError(
             f"Column {columns.sources[tiny[0]]} of X varies by less than {SMALLEST_SPREAD:g}, so "
             "its variance would underflow. Rescale it."
         )
-    has_level = ~columns.is_label & ~np.isin(np.arange(len(spans)), drifting)
-    faults = history.screened.values[history.is_outlier]
-    return Given(
-        columns.is_label,
-        has_level,
-        history.screened.sentinels,
-        faults,
-        history.screened.may_be_empty,
-    )
-
-
-def with_typical_row[AnyScorer: Scorer](scorer: AnyScorer, values: Floats) -> AnyScorer:
-    """It is the columns' medians if they make an ordinary row, or else the best of a few rows."""
-    values = thin(values, MAX_ROWS)
-    values = np.where(np.isnan(values).all(axis=0), 0.0, values)
-    medians, rows = np.nanmedian(values, axis=0), thin(values, 50)
-    candidates = np.vstack([medians, np.where(np.isnan(rows), medians, rows)])
-    scores = scorer.abnormality(candidates, Runs.single(len(candidates), length=1))
-    typical = candidates[0 if scores[0] <= max(scores.min(), 0.0) else scores.argmin()].copy()
-    deviations = np.nanstd(values - medians, axis=0)
-    least = ROUNDING * (np.abs(medians) + (medians == 0))
-    return replace(scorer, typical=typical, deviations=np.where(deviations > 0, deviations, least))
-
-
-def train_default(history: History, columns: Columns, folds: Sequence[Fold]) -> MonitorFit:
-    values, given = history.values, given_by(history, columns)
-
-    def train(rows: Indices) -> tuple[Model, Floats]:
-        own, no_wander = values[rows], np.zeros(values.shape[1])
-        return Model(level_groups(own, States.of(own), given, no_wander, with_spans=True)), values
-
-    fit = calibrate(train, np.ones(len(values), bool), folds)
-    scorer = with_typical_row(Scorer(columns, fit.model, fit.scale, values[0], values[0]), values)
-    row_scores = np.full(len(history.is_outlier), np.nan)
-    row_scores[history.normal[fit.tested]] = fit.scores
-    if len(history.others):
-        row_scores[history.others] = scorer.scores(history.X[history.others])
-    return MonitorFit(to_plain(scorer), row_scores, fit.scores)
-
-
-def train_given(
-    history: History, template: BaseEstimator, missing: list[float | str], folds: Sequence[Fold]
-) -> MonitorFit:
-    X, outliers = blank_codes(history.X, missing), np.flatnonzero(history.is_outlier)
-    model, held_out = train_pipeline(template, X, history.normal, outliers, folds)
-    scorer = PipelineScorer.of(model, choose_examples(X[history.normal]), missing)
-    tested, scores = np.concatenate([fold.test for fold in folds]), np.concatenate(held_out)
-    # As in `calibrate`, but a sphere scores its own rows well, so only repeats can be the lower.
-    if (recurs := ~history.repeats.is_unique[tested]).any():
-        final = map_rows(scorer.scores, history.X[history.normal[tested[recurs]]])
-        scores[recurs] = np.minimum(scores[recurs], final)
-    row_scores = np.full(len(history.is_outlier), np.nan)
-    row_scores[history.normal[tested]] = scores
-    if len(others := history.others[~history.screened.is_empty[history.others]]):
-        with suppress(ValueError):  # a category that only those rows have
-            row_scores[others] = map_rows(scorer.scores, history.X[others])
-    return MonitorFit(to_plain([scorer.examples, missing]), row_scores, scores, model)

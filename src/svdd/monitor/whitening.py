@@ -12,8 +12,8 @@ from svdd.inputs.numbers import as_matrix
 from svdd.inputs.sampling import thin
 from svdd.inputs.structure import refuse_sparse
 from svdd.monitor.detectors.checks import ROUNDING
-from svdd.monitor.detectors.lenses import MAX_ROWS, Whitening
 from svdd.monitor.detectors.states import States
+from svdd.monitor.detectors.transforms import MAX_ROWS, Whitening
 from svdd.runtime.arrays import Column, Data, Floats
 
 SPARSE_REMEDY = "Whitening would make sparse input dense. Pass X.toarray()."

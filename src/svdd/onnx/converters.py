@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svdd.classifier.estimator import SMOClassifier
 from svdd.monitor.estimator import SVDDMonitor
-from svdd.monitor.pipeline.scorer import PipelineScorer
+from svdd.monitor.own_model import OwnModel
 from svdd.monitor.pipeline.steps import last_step
 from svdd.monitor.whitening import Whitener
 from svdd.nystroem.estimator import NystroemSVDD
@@ -73,14 +73,15 @@ def _preprocessing_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     if not isinstance(estimator, SVDDMonitor):
         return []
     scorer = estimator.model_.scorer
-    if not isinstance(scorer, PipelineScorer):
+    if not isinstance(scorer, OwnModel):
         return []
-    if scorer.missing:
+    if scorer.pipeline.missing:
         raise ValueError(
             "A monitor with both an estimator and missing_values cannot be exported. Let the "
             "pipeline's imputer take the codes."
         )
-    return [step.estimator if isinstance(step, FrozenEstimator) else step for step in scorer.steps]
+    steps = scorer.pipeline.steps
+    return [step.estimator if isinstance(step, FrozenEstimator) else step for step in steps]
 
 
 def _output_names(operator: Operator) -> list[str]:
@@ -194,8 +195,8 @@ def _detector_decisions(detector: BaseEstimator, x: Tensor) -> Tensor:
         return plane_decisions(model, x)
     if not isinstance(detector, SVDDMonitor):
         return sphere_decisions(model, x)
-    if isinstance(model.scorer, PipelineScorer):  # ``x`` is already preprocessed
-        return log_similarities(model.scorer.sphere, x) - model.threshold.offset
+    if isinstance(model.scorer, OwnModel):  # ``x`` is already preprocessed
+        return log_similarities(model.scorer.pipeline.sphere, x) - model.threshold.offset
     return monitor_scores(model.scorer, x) - model.threshold.offset
 
 

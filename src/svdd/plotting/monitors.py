@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from svdd.inputs.containers import Rows, as_rows, as_table
 from svdd.inputs.times import Times, as_datetimes, find_times
 from svdd.monitor.estimator import SVDDMonitor
-from svdd.monitor.events.alarms import blame_shares
+from svdd.monitor.events.evidence import blame_shares
 from svdd.monitor.interface import Monitor
 from svdd.monitor.pipeline.steps import transform
 from svdd.plotting.style import (

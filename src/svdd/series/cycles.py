@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.inputs.zones import DAY
 from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.plain import Plain
 from svdd.tables.cells import carried_forward
+from svdd.tables.clocks import DAY
 
-MIN_CYCLES = 3  # fewer agree by chance too often
+MIN_CYCLES = 2.9  # three, less a few lost rows; fewer agree by chance too often
 MOST_LEFT = 0.6  # the share of a column's variance that its profile may leave in held-out cycles
 SLOTS_A_DAY = 24, 96, 288  # the resolutions that are tried, unless the rows are coarser
 
 
 @dataclass(frozen=True)
 class Profile(Plain, tag="profile"):
-    """One number's usual departure from its level, at some phases of a period."""
+    """One number's usual difference from its level, at some phases of a period."""
 
     position: int
     period: float
@@ -30,11 +30,20 @@ class Profile(Plain, tag="profile"):
         return np.interp(clock % self.period, self.phases, self.offsets)
 
 
+def courses(profiles: list[Profile], clock: Floats) -> Floats:
+    """A column for each profile."""
+    out = np.empty((len(clock), len(profiles)))
+    for i, profile in enumerate(profiles):
+        out[:, i] = profile.at(clock)
+    return out
+
+
 def without_cycles(values: Floats, clock: Floats, profiles: list[Profile]) -> Floats:
-    values = values.copy()
-    for profile in profiles:
-        values[:, profile.position] -= profile.at(clock)
-    return values
+    if not profiles:
+        return values
+    steady = values.copy()
+    steady[:, [profile.position for profile in profiles]] -= courses(profiles, clock)
+    return steady
 
 
 class Slots(NamedTuple):
@@ -47,27 +56,31 @@ class Slots(NamedTuple):
 
     @classmethod
     def of(cls, clock: Floats, firsts: Mask, period: float, n_slots: int) -> Slots:
-        counted = np.floor(clock * n_slots / period + 1e-6).astype(np.intp)
-        visits = np.cumsum(firsts | (np.diff(counted, prepend=0) != 0)) - 1
-        return cls(period, clock % period, counted % n_slots, visits)
+        # The nudge keeps a row that is exactly at a slot's start from being rounded before it.
+        n_slots_before = np.floor(clock * n_slots / period + 1e-6).astype(np.intp)
+        begins_visit = firsts | (np.diff(n_slots_before, prepend=0) != 0)
+        return cls(period, clock % period, n_slots_before % n_slots, np.cumsum(begins_visit) - 1)
 
-    def means(self, departures: Floats, rows: Indices | slice) -> tuple[Floats, Floats]:
-        """The slots' mean phases and departures, with one more at each end to wrap round."""
-        counts = np.bincount(self.numbers[rows])
-        phases, means = (
-            np.bincount(self.numbers[rows], values[rows])[counts > 0] / counts[counts > 0]
-            for values in (self.phases, departures)
-        )
-        phases = np.r_[phases[-1] - self.period, phases, phases[0] + self.period]
-        return phases, np.r_[means[-1], means, means[0]]
+    def means(self, offsets: Floats, rows: Indices | slice) -> tuple[Floats, Floats]:
+        """The slots' mean phases and offsets, with one more at each end to wrap round."""
+        numbers = self.numbers[rows]
+        counts = np.bincount(numbers)
+        is_filled = counts > 0
+        phases = np.bincount(numbers, self.phases[rows])[is_filled] / counts[is_filled]
+        means = np.bincount(numbers, offsets[rows])[is_filled] / counts[is_filled]
+        wrapped_phases = np.r_[phases[-1] - self.period, phases, phases[0] + self.period]
+        return wrapped_phases, np.r_[means[-1], means, means[0]]
 
-    def held_out_error(self, departures: Floats) -> float:
+    def held_out_error(self, offsets: Floats) -> float:
         """The mean squared error of a profile that leaves each visit out of its slot's mean."""
-        sums, own = (np.bincount(k, departures)[k] for k in (self.numbers, self.visits))
-        counts, n_own = (np.bincount(k)[k] for k in (self.numbers, self.visits))
-        change = (sums - own) / np.maximum(counts - n_own, 1) - sums / counts
-        fitted = np.interp(self.phases, *self.means(departures, slice(None)))
-        return float(np.mean((departures - fitted - change) ** 2))
+        slot_sums = np.bincount(self.numbers, offsets)[self.numbers]
+        slot_counts = np.bincount(self.numbers)[self.numbers]
+        visit_sums = np.bincount(self.visits, offsets)[self.visits]
+        visit_counts = np.bincount(self.visits)[self.visits]
+        without_visit = (slot_sums - visit_sums) / np.maximum(slot_counts - visit_counts, 1)
+        fitted = np.interp(self.phases, *self.means(offsets, slice(None)))
+        held_out = fitted + without_visit - slot_sums / slot_counts
+        return float(np.mean((offsets - held_out) ** 2))
 
 
 class Cycle(NamedTuple):
@@ -76,13 +89,14 @@ class Cycle(NamedTuple):
     position: int
     slots: Slots
     readings: Floats
-    departures: Floats  # from the level
+    offsets: Floats  # from the level
 
     def profile(self, rows: Indices) -> Profile:
-        rows, period = rows[np.isfinite(self.readings[rows])], self.slots.period
+        period = self.slots.period
+        rows = rows[np.isfinite(self.readings[rows])]
         if len(rows) == 0:
             return Profile(self.position, period, np.zeros(1), np.zeros(1), np.zeros(2))
-        phases, offsets = self.slots.means(self.departures, rows)
+        phases, offsets = self.slots.means(self.offsets, rows)
         left = self.readings[rows] - np.interp(self.slots.phases[rows], phases, offsets)
         return Profile(self.position, period, phases, offsets, np.array([left.min(), left.max()]))
 
@@ -91,29 +105,38 @@ def find_cycles(
     values: Floats, clock: Floats, firsts: Mask, periods: list[float], may_cycle: Mask
 ) -> list[Cycle]:
     """A period must beat no profile, and a longer one the shorter, by `MOST_LEFT`."""
-    steps, positions = np.abs(np.diff(clock)), np.flatnonzero(may_cycle).tolist()
-    step, best = float(np.median(steps[steps > 0])) if steps.any() else np.inf, dict[int, Cycle]()
+    steps = np.abs(np.diff(clock))
+    step = float(np.median(steps[steps > 0])) if steps.any() else np.inf
+    positions = np.flatnonzero(may_cycle).tolist()
+    best: dict[int, Cycle] = {}
     for period in periods:
-        if len(values) * step < (MIN_CYCLES - 0.1) * period or period < 2 * step:
+        if len(values) * step < MIN_CYCLES * period or period < 2 * step:
             continue
-        readings, days = carried_forward(values[:, positions]), max(round(period / DAY), 1)
-        departures = (readings - _levels(readings, clock, firsts, period)).T.copy()
-        sizes = sorted({min(days * n, round(period / step)) for n in SLOTS_A_DAY})
+        readings = carried_forward(values[:, positions])
+        all_offsets = (readings - _levels(readings, clock, firsts, period)).T.copy()
+        n_days = max(round(period / DAY), 1)
+        sizes = sorted({min(n_days * n_slots, round(period / step)) for n_slots in SLOTS_A_DAY})
         choices = [Slots.of(clock, firsts, period, size) for size in sizes]
-        for i, own in zip(positions, departures, strict=True):
-            to_beat = best[i].slots.held_out_error(own) if i in best else own.var()
-            errors = [slots.held_out_error(own) for slots in choices]
+        for position, offsets in zip(positions, all_offsets, strict=True):
+            shorter = best.get(position)
+            to_beat = offsets.var() if shorter is None else shorter.slots.held_out_error(offsets)
+            errors = [slots.held_out_error(offsets) for slots in choices]
             if min(errors) < MOST_LEFT * to_beat:
-                best[i] = Cycle(i, choices[int(np.argmin(errors))], values[:, i], own)
-    return [best[i] for i in sorted(best)]
+                slots = choices[int(np.argmin(errors))]
+                best[position] = Cycle(position, slots, values[:, position], offsets)
+    return [best[position] for position in sorted(best)]
 
 
 def _levels(readings: Floats, clock: Floats, firsts: Mask, period: float) -> Floats:
     """The mean over one period around each row, kept within its group."""
-    elapsed = np.cumsum(np.where(firsts, 2 * period, np.maximum(np.diff(clock, prepend=0), 0)))
+    # On this clock, which never goes back, the groups stand two periods apart.
+    steps = np.maximum(np.diff(clock, prepend=0), 0)
+    elapsed = np.cumsum(np.where(firsts, 2 * period, steps))
     groups = np.cumsum(firsts) - 1
-    begin, end = elapsed[firsts][groups], elapsed[np.roll(firsts, -1)][groups]
-    start = np.maximum(np.minimum(elapsed - period / 2, end - period * (1 - 1e-9)), begin)
-    low, high = np.searchsorted(elapsed, [start, start + period])
+    group_starts = elapsed[firsts][groups]
+    group_ends = elapsed[np.roll(firsts, -1)][groups]
+    latest_starts = group_ends - period * (1 - 1e-9)  # so that the group's last row is inside
+    starts = np.maximum(np.minimum(elapsed - period / 2, latest_starts), group_starts)
+    first, stop = np.searchsorted(elapsed, [starts, starts + period])
     sums = np.vstack([np.zeros(readings.shape[1]), readings.cumsum(axis=0)])
-    return (sums[high] - sums[low]) / (high - low)[:, None]
+    return (sums[stop] - sums[first]) / (stop - first)[:, None]

@@ -1,35 +1,32 @@
 """The monitor for rows that come in time order."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from svdd.inputs.containers import Rows
 from svdd.inputs.validation import check_number
-from svdd.monitor.events.tracker import ScoredRows
 from svdd.monitor.history.history import History
-from svdd.monitor.interface import Finish, Method, Monitor
+from svdd.monitor.interface import Monitor
+from svdd.monitor.learning import Learned, Recipe
 from svdd.monitor.training import MonitorFit
-from svdd.runtime.arrays import Column, Data, Floats, Indices, Results
-from svdd.runtime.threads import threads
-from svdd.series.scorer import SeriesScorer
+from svdd.runtime.arrays import Indices
 from svdd.series.stream import Stream
 from svdd.series.training import SeriesParameters, train_series
 from svdd.tables.clocks import Period
 from svdd.tables.columns import Columns
 from svdd.tables.missing import MissingValues
 from svdd.tables.roles import Roles
-from svdd.tables.runs import Runs
 
-MAX_LAGS = 100
+MAX_LAGS = 100  # the time to fit grows with the cube of the lagged columns
 
 
-class SeriesMonitor(Monitor[SeriesScorer]):
+class SeriesMonitor(Monitor):
     """A monitor for a live process, which judges each row by that row and the ones before it.
 
-    To the score of `SVDDMonitor` it adds a sphere around what the recent past fails to predict, and
-    it smooths the spheres' scores. ``X`` is always a run of rows in time order.
-    ``groups``, or a long gap in a frame's times, separates runs, and nothing reaches across.
+    It compares each sensor with its expected value, and smooths the difference, which shows a
+    lasting fault. A sphere around what the recent past fails to predict shows a sudden one. ``X``
+    is always in time order. ``groups``, or a long gap in a frame's times, separates runs.
 
     Parameters
     ----------
@@ -40,9 +37,9 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     smoothing : float, default=0.2
         The weight of the newest row in the score, in (0, 1]. Less finds smaller faults, but later.
     drift : "auto", list or None, default="auto"
-        "auto" gives each column's level a tolerance in proportion to its wander in the history. A
-        list of names or positions judges those columns by their recent level alone, and gives the
-        others no tolerance. None gives no column any.
+        "auto" lets a column that trends or roams in the history go somewhat further. A list of
+        names or positions judges those columns by their recent level alone, and gives the others
+        no such room. None gives no column any.
     period : "auto", duration, int or None, default="auto"
         A column that repeats with this period is judged against its usual course over it. "auto"
         tries a day and a week, if there are times. A duration is a timedelta or text such as "8h",
@@ -54,14 +51,15 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     window : int, optional
         Keep this many of the last training rows, and offer `partial_fit`.
     screen : bool, default=True
-        Whether to set aside codes, spikes and bad stretches. False trusts every row.
+        Whether to set aside sentinels, spikes and bad stretches. False trusts every row.
     missing_values : number, str or a list of them, optional
-        Codes that mean missing, beside NaN and empty cells.
+        Values that mean missing, beside NaN and empty cells.
     outlier_label : object, default=-1
         The value of ``y`` that marks known faults, or None to ignore ``y``.
     roles : dict, optional
-        Maps a column's name or position to "sensor", "mode", "time" or "ignore", in place of the
-        monitor's guess. `summary` shows the guesses.
+        Maps a column's name or position to "sensor", "mode", "context", "time" or "ignore", in
+        place of the monitor's guess. `summary` shows the guesses. Context, such as the weather,
+        explains other columns, and is never judged or blamed.
 
     Attributes
     ----------
@@ -70,9 +68,7 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         tolerance is more than their standard deviation.
     set_aside_, ignored_columns_, training_scores_, calibration_scores_, offset_, false_alarm_rate_
         As in `SVDDMonitor`.
-    sensitivity_ : ndarray of shape (n_features_in_,)
-        The smallest step from a steady, typical row that raises an alarm within 20 rows.
-    n_features_in_, feature_names_in_
+    sensitivity_, machines_, n_features_in_, feature_names_in_
         As in `SVDDMonitor`.
 
     References
@@ -93,6 +89,8 @@ class SeriesMonitor(Monitor[SeriesScorer]):
     >>> bool((monitor.predict(log[1000:])[205:] == -1).all())
     True
     """
+
+    _follows_time = True
 
     def __init__(
         self,
@@ -121,13 +119,17 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         self.outlier_label = outlier_label
         self.roles = roles
 
-    def stream(self, *, raise_after: int = 5, clear_after: int = 10) -> Stream:
+    def stream(
+        self, group: object = None, *, raise_after: int = 5, clear_after: int = 10
+    ) -> Stream:
         """Return an object that holds the past of one run, and scores its rows as they come.
 
         Row by row, its ``push`` gives what the batch methods give.
 
         Parameters
         ----------
+        group : object, optional
+            The machine that the rows come from, as ``groups`` named it.
         raise_after : int, optional
             As in `events`.
         clear_after : int, optional
@@ -138,54 +140,36 @@ class SeriesMonitor(Monitor[SeriesScorer]):
         Stream
             It has seen no rows yet.
         """
-        tracker = self._tracker(raise_after, clear_after)
-        return Stream(self, self._recorded().names, tracker)
+        self._warn_unless_grouped(group)
+        tracker = self.model_.machine(group).tracker(self.n_features_in_, raise_after, clear_after)
+        return Stream(self, group, tracker)
 
-    def _learn_columns(
-        self, X: Rows, groups: Indices | None, silent: Collection[int]
-    ) -> Columns | None:
+    def _recipe(self, X: Rows) -> Recipe:
         check_number("lags", self.lags, 0, MAX_LAGS, "[]", integer=True)
         check_number("smoothing", self.smoothing, 0, 1, "(]")
         if X.shape[0] < self.lags + 2:
             raise ValueError(f"lags={self.lags} needs more rows than n_samples={X.shape[0]}.")
-        return super()._learn_columns(X, groups, silent)
+        return Recipe(self._train, self._train, self.screen, True, time_zone=self.time_zone)
 
     def _train(
         self, history: History, columns: Columns | None, groups: Indices | None
     ) -> MonitorFit:
         assert columns is not None
-        X, drifting = history.X, self._drifting(history.X, columns)
-        parameters = SeriesParameters(int(self.lags), float(self.smoothing), drifting, self.period)
-        runs = columns.runs(X, groups)
-        fit, drifts = train_series(history, columns, runs, groups, parameters)
+        free = self._free_numbers(history.X, columns)
+        wanted = SeriesParameters(
+            int(self.lags), float(self.smoothing), free, self.period, self.screen
+        )
+        return train_series(history, columns, groups, wanted)
+
+    def _publish(self, X: Rows, learned: Learned) -> None:
+        super()._publish(X, learned)
+        fits = [lesson.fit for lesson in learned.machines.values()] or [learned.pooled.fit]
+        drifts = np.any([fit.tolerances > fit.scorer.deviations for fit in fits], axis=0)
+        columns = learned.pooled.fit.scorer.columns
         self.drifting_columns_ = columns.labels(X, columns.sources[drifts])
-        return fit
 
-    def _apply(
-        self, method: Method, X: Data, groups: Column, finish: Finish = np.asarray
-    ) -> Results:
-        rows = self._checked(X)
-        with threads(None):
-            return finish(method(rows, self._runs(rows, groups)))
-
-    def _runs(self, X: Rows, groups: Column) -> Runs:
-        runs = super()._runs(X, groups)
-        self.model_.scorer.columns.timing.check_steps(runs.steps())
-        return runs
-
-    def _scored_runs(self, X: Rows, groups: Column) -> Runs:
-        return self._runs(X, groups)
-
-    def _scored(self, X: Rows, runs: Runs) -> ScoredRows:
-        return self.model_.scorer.scored(X, runs, -self.offset_)
-
-    def _normal_scores(self, history: History, groups: Column) -> Floats:
-        scorer, runs = self.model_.scorer, self._runs(history.X, groups)
-        values = np.where(np.isnan(history.screened.values), np.nan, scorer.read(history.X, runs))
-        kept = history.normal_runs(runs)
-        return -scorer.abnormality(values, kept)[kept.order]
-
-    def _drifting(self, X: Rows, columns: Columns) -> list[int] | None:
+    def _free_numbers(self, X: Rows, columns: Columns) -> list[int] | None:
+        """Those that ``drift`` names, or None if it is "auto"."""
         if isinstance(self.drift, str):
             if self.drift != "auto":
                 raise ValueError(
@@ -193,11 +177,12 @@ class SeriesMonitor(Monitor[SeriesScorer]):
                 )
             return None
         names = columns.labels(X, columns.sensors)
-        known = {
-            **{position: i for i, position in enumerate(columns.sensors.tolist())},
-            **{name: i for i, name in enumerate(names)},
+        numbers: dict[object, int] = {
+            position: i for i, position in enumerate(columns.sensors.tolist())
         }
+        numbers |= {name: i for i, name in enumerate(names)}
         given = [] if self.drift is None else list(self.drift)
-        if unknown := [column for column in given if column not in known]:
+        unknown = [column for column in given if column not in numbers]
+        if unknown:
             raise ValueError(f"drift names {unknown}, but the numeric columns are {names}.")
-        return [known[column] for column in given]
+        return [numbers[column] for column in given]

@@ -1,36 +1,33 @@
-"""The score of a row in a run. A batch and a stream advance the same state, the `Past`."""
+"""What time adds to the score of a row: cycles, and its change from the rows before it.
 
-from collections.abc import Iterator
+Streams that were pickled in formats 2 to 4 name `Past` here.
+"""
+
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from svdd.inputs.batches import batches
 from svdd.inputs.containers import Rows
-from svdd.monitor.events.alarms import Blamed, blame_shares
-from svdd.monitor.events.tracker import ScoredRows
-from svdd.monitor.scorer import Scorer
-from svdd.runtime.arrays import Floats, Indices, Mask
+from svdd.monitor.events.evidence import blame_shares
+from svdd.monitor.scorer import Numbers, Past, Prepared, Scorer
+from svdd.runtime.arrays import Floats, Mask
 from svdd.series.changes import Changes, with_changes
-from svdd.series.cycles import Profile, without_cycles
+from svdd.series.cycles import Profile, courses, without_cycles
 from svdd.tables import daylight
 from svdd.tables.cells import is_empty
 from svdd.tables.runs import Runs, ages
 
-PROBE_ROWS = 20  # within which a step must alarm, to count for the sensitivity
-
-
-@dataclass
-class Past:
-    """Pickled streams name this class here."""
-
-    recent: Floats  # the last few rows, oldest first
-    smoothed: Floats
-    age: int = 0  # the number of rows in this run so far
+# A change during an event is one of its own only if it scores this much above the threshold, which
+# false alarms seldom do.
+CLEARLY = 1.0
+RETURNED = 0.5  # a change that leaves less of a difference from the expected value is a return
 
 
 @dataclass(frozen=True)
 class SeriesScorer(Scorer, tag="series scorer"):
+    """A prepared row begins with the readings less their cycles, and then the blocks of changes."""
+
     lags: int
     span: int
     profiles: list[Profile]
@@ -38,113 +35,87 @@ class SeriesScorer(Scorer, tag="series scorer"):
 
     @property
     def width(self) -> int:
-        return len(self.typical) * (self.lags + 2)
+        return super().width + len(self.typical) * (self.lags + 1)
 
-    def read(self, X: Rows, runs: Runs | None) -> Floats:
-        """The numbers, less their usual course over any cycle."""
-        values = self.columns.read(X)
-        if not self.profiles:
-            return values
-        assert runs is not None
-        clock = self.columns.timing.wall_clock(X, runs)
-        daylight.check_batch(self.columns.timing, values[:, self.cyclic], clock, self.course)
-        return without_cycles(values, clock, self.profiles)
-
-    @property
+    @cached_property
     def cyclic(self) -> list[int]:
         """The numbers that follow a cycle."""
         return [profile.position for profile in self.profiles]
 
     def course(self, clock: Floats) -> Floats:
-        return np.column_stack([profile.at(clock) for profile in self.profiles])
+        return courses(self.profiles, clock)
 
-    def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
+    def read(self, X: Rows, runs: Runs | None) -> Numbers:
         assert runs is not None
-        for profile in self.profiles:
-            course = profile.at(self.columns.timing.wall_clock(X, runs))
-            bands[:, :, self.columns.sources[profile.position]] = profile.ends[:, None] + course
+        timing = self.columns.timing
+        values = self.columns.read(X)
+        timing.check_steps(runs.steps())
+        if not self.profiles:
+            return Numbers(values, np.zeros(len(values)))
+        clock = timing.wall_clock(X, runs)
+        daylight.check_batch(timing, values[:, self.cyclic], clock, self.course)
+        return Numbers(values, clock)
 
     def no_past(self) -> Past:
-        recent = np.full((max(self.span, self.lags), len(self.typical)), np.nan)
-        return Past(recent, np.array(self.scale.rests))
+        past = super().no_past()
+        past.recent = np.full((max(self.span, self.lags), len(self.typical)), np.nan)
+        return past
 
-    def prepare(self, values: Floats, starts: Mask, past: Past) -> Floats:
-        """The rows that the model reads. The past moves on, all but its averages."""
-        counts = ages(starts, min(past.age, len(past.recent)))
-        rows = with_changes(values, counts, past.recent, self.span, self.lags)
-        past.recent = np.concatenate([past.recent, values[-len(past.recent) :]])[
-            -len(past.recent) :
-        ]
-        past.age = int(counts[-1]) + 1
-        return rows
-
-    def advance(self, rows: Floats, starts: Mask, past: Past) -> Floats:
-        """Each part's smoothed score of prepared rows. The past's averages move on."""
-        return self.scale.smoothed(self.model.measures(rows), starts, past.smoothed)
-
-    def abnormality(self, values: Floats, runs: Runs | None) -> Floats:
-        found = np.zeros(len(values))
-        for places, prepared, starts, past in self._prepared(values, runs):
-            found[places] = self.advance(prepared, starts, past).max(axis=1)
-        return found
-
-    def amounts(self, values: Floats, runs: Runs | None) -> Floats:
-        found = np.zeros(values.shape)
-        for places, prepared, *_ in self._prepared(values, runs):
-            found[places] = self.blame(prepared)
-        return found
-
-    def scored(self, X: Rows, runs: Runs, limit: float) -> ScoredRows:
-        """All that events need, from one pass. Rows above ``limit`` alarm."""
-        abnormality, kept = np.zeros(X.shape[0]), []
-        for places, prepared, starts, past in self._prepared(self.read(X, runs), runs):
-            scores = self.advance(prepared, starts, past)
-            abnormality[places] = scores.max(axis=1)
-            if (alarms := abnormality[places] > limit).any():
-                kept.append((places[alarms], *self.blamed(prepared[alarms], scores[alarms], limit)))
-
-        def blame(hits: Indices) -> Blamed:
-            places, *fields = map(np.concatenate, zip(*kept, strict=True))
-            found = np.zeros(len(abnormality), np.intp)
-            found[places] = np.arange(len(places))
-            return Blamed._make(field[found[runs.order[hits]]] for field in fields)
-
-        ordered = abnormality[runs.order]
-        return ScoredRows(self.columns.read(X)[runs.order], ordered, ordered > limit, blame)
-
-    def blamed(self, rows: Floats, scores: Floats, limit: float) -> Blamed:
-        """Of prepared rows that alarm. A column's return towards its typical value is no news."""
-        shares, n = blame_shares(self.columns.by_input(self.blame(rows))), len(self.typical)
-        group, sudden = self.model.groups[-1], np.zeros((len(rows), n))
-        is_sudden = (scores[:, -1] > limit) & isinstance(group, Changes)
-        if is_sudden.any():
-            rows, blame = rows[is_sudden], np.zeros((is_sudden.sum(), self.width))
-            blame[:, group.columns] = group.parts[0].explain(group.read(rows))[1]
-            now, changes = rows[:, :n] - self.typical, rows[:, n : 2 * n]
-            is_away, blame = np.abs(now) > np.abs(now - changes), blame[:, n : 2 * n] * (now == now)
-            sudden[is_sudden] = blame * np.take_along_axis(
-                is_away, blame.argmax(axis=1)[:, None], 1
-            )
-        return Blamed(shares, is_sudden, blame_shares(self.columns.by_input(sudden)))
-
-    def shifted_scores(self, columns: Indices, shifts: Floats) -> Floats:
-        """The lowest score in a run of typical rows that steps by each shift, and stays there."""
-        is_after, lowest = np.arange(-self.span - self.lags - 10, PROBE_ROWS) >= 0, []
-        for some in np.array_split(np.arange(len(shifts)), len(shifts) // 64 + 1):
-            sizes = np.outer(shifts[some], is_after).ravel()
-            rows = self.columns.shifted(self.typical, columns[some].repeat(len(is_after)), sizes)
-            scores = -self.abnormality(rows, Runs.single(len(rows), len(is_after)))
-            lowest.append(scores.reshape(len(some), -1)[:, is_after].min(axis=1))
-        return np.concatenate(lowest)
-
-    def _prepared(
-        self, values: Floats, runs: Runs | None
-    ) -> Iterator[tuple[Indices, Floats, Mask, Past]]:
-        """Batches keep the memory small. Each comes with its rows' places."""
+    def judged_runs(self, values: Floats, runs: Runs | None) -> Runs:
         assert runs is not None
-        past = self.no_past()
-        if self.skips_empty:
-            runs = runs.among(~is_empty(values), is_skipped=True)
-        for some in batches(values[: len(runs.order)], self.width):
-            places, starts = runs.order[some], runs.starts[some]
-            yield places, self.prepare(values[places], starts, past), starts, past
+        return runs.among(~is_empty(values), is_skipped=True) if self.skips_empty else runs
+
+    def cycles(self, clock: Floats) -> Floats:
+        if not self.profiles:
+            return super().cycles(clock)
+        return self.course(clock) / self.deviations[self.cyclic]
+
+    def first_blocks(self, numbers: Numbers, starts: Mask, past: Past) -> Floats:
+        steady = without_cycles(numbers.values, numbers.clock, self.profiles)
+        n_kept = len(past.recent)
+        row_ages = ages(starts, min(past.age, n_kept))
+        blocks = with_changes(steady, row_ages, past.recent, self.span, self.lags)
+        past.recent = np.concatenate([past.recent, steady[-n_kept:]])[-n_kept:]
+        past.age = int(row_ages[-1]) + 1
+        return blocks
+
+    def sudden_changes(
+        self, prepared: Prepared, scores: Floats, shares: Floats, limit: float
+    ) -> tuple[Mask, Floats]:
+        """A slight change has no shares, and nor has a column's return to its expected value."""
+        is_alarm = scores.max(axis=1) > limit
+        block = self.detectors.blocks[-1]
+        is_sudden = (scores[is_alarm, -1] > limit) & isinstance(block, Changes)
+        is_clear = is_sudden & (scores[is_alarm, -1] > limit + CLEARLY)
+        sudden_shares = np.zeros(shares.shape)
+        if not is_clear.any():
+            return is_sudden, sudden_shares
+
+        some = np.flatnonzero(is_alarm)[is_clear]
+        rows = prepared.rows[some]
+        n_numbers = len(self.typical)
+        present_changes = slice(n_numbers, 2 * n_numbers)
+        contributions = np.zeros(rows.shape)
+        contributions[:, block.columns] = block.detectors[0].explain(block.read(rows))[1]
+
+        inputs, estimates, _ = prepared.comparison.take(some)
+        after = rows[:, :n_numbers] - self.typical
+        after[:, self.baseline.targets] = (
+            inputs.observed - estimates.expected
+        ) * self.baseline.scales
+        before = after - rows[:, present_changes]
+        amounts = contributions[:, present_changes] * ~np.isnan(after)
+        has_returned = np.abs(after) < RETURNED * np.abs(before)
+        is_return = has_returned[np.arange(len(some)), amounts.argmax(axis=1)]
+        amounts[is_return] = 0.0
+        sudden_shares[is_clear] = blame_shares(self.columns.by_input(amounts))
+        return is_sudden, sudden_shares
+
+    def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
+        if not self.profiles:
+            return
+        assert runs is not None
+        clock = self.columns.timing.wall_clock(X, runs)
+        for profile in self.profiles:
+            band = profile.at(clock)[:, None] + profile.ends + self.shifts[profile.position]
+            bands[:, :, self.columns.sources[profile.position]] = band

@@ -241,12 +241,6 @@ class Columns(Plain, tag="columns"):
         out[self.flags] = np.nan
         return out
 
-    def shifted(self, row: Floats, inputs: Indices, shifts: Floats) -> Floats:
-        """Copies of a row of numbers, each with one input column shifted."""
-        rows = np.tile(row, (len(inputs), 1))
-        rows[np.arange(len(inputs)), np.searchsorted(self.sensors, inputs)] += shifts
-        return rows
-
 
 def readings(column: np.ndarray, missing: list[Entry], where: str) -> Floats:
     """A sensor's numbers."""

@@ -1,1 +1,1 @@
-"""From held-out measures to one score, a threshold and p-values. Nothing here knows of parts."""
+"""From held-out statistics to one score, a threshold and p-values."""

@@ -1,1 +1,1 @@
-"""The parts of a score. Each gives a row one measure, and says which columns made it."""
+"""Detectors. Each gives a row one statistic, and says how much each column contributed to it."""

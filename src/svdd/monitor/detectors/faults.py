@@ -1,4 +1,4 @@
-"""The part that knows the labelled faults: a kernel SVM between them and the normal rows."""
+"""The detector that knows the labelled faults: a kernel SVM between them and the normal rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,50 +12,57 @@ from svdd.inputs.sampling import thin
 from svdd.kernels import Basis, Expansion, Kernel
 from svdd.kernels.logarithms import Mixture
 from svdd.kernels.parameters import KernelParameters
-from svdd.monitor.calibration.scale import Gauge
-from svdd.monitor.detectors.lenses import Lens
-from svdd.monitor.detectors.model import Part
-from svdd.monitor.detectors.views import MAX_SPHERE_ROWS, SETTINGS
+from svdd.monitor.calibration.scale import Scaling
+from svdd.monitor.detectors.base import Detector
+from svdd.monitor.detectors.sphere import MAX_SPHERE_ROWS, SETTINGS
+from svdd.monitor.detectors.transforms import Transform
 from svdd.runtime.arrays import Floats
 
 BALANCED = ClassifierParameters(1.0, KernelParameters("rbf", "variance", 3, 0.0), "balanced")
 
 
 @dataclass(frozen=True)
-class KnownFaults(Part, tag="known faults"):
-    """It measures the decision value, which is about -1 for normal rows and 1 for faults."""
+class KnownFaults(Detector, tag="known faults"):
+    """Its statistic is the decision value, which is about -1 for normal rows and 1 for faults."""
 
-    lens: Lens
+    transform: Transform
     gamma: float
     vectors: Floats
     weights: Floats  # positive for the faults
     offset: float
 
-    gauge = Gauge(0.5)
+    scaling = Scaling(least_spread=0.5)
 
     @classmethod
-    def learn(cls, lens: Lens, normal: Floats, faults: Floats) -> Self:
-        normal, faults = (thin(rows, MAX_SPHERE_ROWS) for rows in (normal, faults))
-        Z = lens.apply(np.vstack([normal, faults]))
-        classes = find_classes(np.arange(len(Z)) >= len(normal), np.ones(len(Z)))
-        machine = train_classifier(ClassifiedRows(Z, classes, np.ones(len(Z))), BALANCED, SETTINGS)
-        basis, [weights], [offset] = (m := machine.model).basis, m.coefficients, m.offsets
-        vectors = np.asarray(basis.vectors)
-        return cls("known faults", lens, basis.kernel.gamma, vectors, weights, float(offset))
+    def learn(cls, transform: Transform, normal: Floats, faults: Floats) -> Self:
+        normal = thin(normal, MAX_SPHERE_ROWS)
+        faults = thin(faults, MAX_SPHERE_ROWS)
+        Z = transform.apply(np.vstack([normal, faults]))
+        is_fault = np.arange(len(Z)) >= len(normal)
+        row_weights = np.ones(len(Z))
+        rows = ClassifiedRows(Z, find_classes(is_fault, row_weights), row_weights)
+        svm = train_classifier(rows, BALANCED, SETTINGS).model
+        [weights] = svm.coefficients
+        [offset] = svm.offsets
+        vectors = np.asarray(svm.basis.vectors)
+        return cls(
+            "known faults", transform, svm.basis.kernel.gamma, vectors, weights, float(offset)
+        )
 
     @cached_property
     def expansion(self) -> Expansion:
         return Expansion(Basis(Kernel("rbf", self.gamma), self.vectors), self.weights)
 
-    def measure(self, X: Floats) -> Floats:
-        return self.expansion.sums(self.lens.apply(X)) - self.offset
+    def statistic(self, X: Floats) -> Floats:
+        return self.expansion.sums(self.transform.apply(X)) - self.offset
 
     def explain(self, X: Floats) -> tuple[Floats, Floats]:
-        """The blame is for how each column parts the row from the normal support vectors."""
-        Z = self.lens.apply(X)
-        return self.measure(X), self.lens.blame(Z - self._normal.local_means(Z))
+        """Each column contributes by how it parts the row from the normal support vectors."""
+        Z = self.transform.apply(X)
+        residuals = Z - self._normal.local_means(Z)
+        return self.statistic(X), self.transform.contributions(residuals)
 
     @cached_property
     def _normal(self) -> Mixture:
-        rows = self.weights < 0
-        return Mixture(self.expansion.basis.take(rows), -self.weights[rows])
+        is_normal = self.weights < 0
+        return Mixture(self.expansion.basis.take(is_normal), -self.weights[is_normal])

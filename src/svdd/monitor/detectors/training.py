@@ -1,12 +1,12 @@
-"""From normal rows to the parts that judge a row by its own readings.
+"""From normal rows to the detectors that both monitors have.
 
-impossible    a reading that is far beyond its column's range, a known code, or an empty row
-ranges        each column against its own states
+impossible    a reading that is far beyond its column's range, a known sentinel, or an empty row
 constants     a column that had one or two values, and now has another
-modes         a mode that is new
-levels        a sphere on standardised columns, in which the directions that vary little are
-              magnified: it sees small shifts that add up, and a balance between sensors that breaks
-spans         a sphere on columns over their ranges, so that no heavy tail drowns the others
+modes         a value of a mode that is new
+departures    a sensor that is far from its expected value
+ranges        each column's level, against its own states
+levels        a sphere around the standardised levels: it sees small shifts that add up, and
+              combinations that never came
 known faults  a classifier, where there are labels
 """
 
@@ -14,56 +14,91 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.monitor.detectors.checks import Constants, Impossible, Modes, Ranges
+from svdd.monitor.detectors.base import Block, Detector
+from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges
 from svdd.monitor.detectors.faults import KnownFaults
 from svdd.monitor.detectors.imputer import Imputer
-from svdd.monitor.detectors.lenses import Whitening
-from svdd.monitor.detectors.model import Group, Part
+from svdd.monitor.detectors.sphere import Sphere
 from svdd.monitor.detectors.states import States
-from svdd.monitor.detectors.views import View
+from svdd.monitor.detectors.transforms import Whitening
 from svdd.runtime.arrays import Floats, Mask
 from svdd.tables.cells import is_empty
 from svdd.tables.roles import MAX_MODES
 
 
 class Given(NamedTuple):
-    """What every fold is told, and does not learn from its rows."""
+    """What every fold is told, and does not learn from its rows. The masks are of the numbers."""
 
-    is_label: Mask  # the numbers that only say which value a mode has
+    is_label: Mask  # those that only say which value a mode has
+    is_judged: Mask  # all but the context
     has_level: Mask  # those whose level is watched
-    codes: Floats
-    faults: Floats  # the labelled rows
+    has_baseline: Mask
+    drift_room: Floats  # how far below and above its range each level may go
+    sentinels: Floats
     may_be_empty: bool
+    faults: Floats  # the levels of the labelled rows
 
 
-def level_groups(
-    values: Floats, states: States, given: Given, tolerances: Floats, with_spans: bool
-) -> list[Group]:
-    """``tolerances`` say how far each column's level may wander, in its own units."""
-    is_level, ends = given.has_level & states.varies, states.ends
-    spans = ends[1] - ends[0]
-    everything, levels = np.arange(values.shape[1]), np.flatnonzero(is_level)
-    groups = [
-        Group(everything, [Impossible.learn(ends, is_level, given.codes, given.may_be_empty)])
-    ]
-    if len(few := np.flatnonzero(~given.is_label & np.isin(states.n_values, [1, 2]))):
-        usual_range = float(np.median(spans[levels])) if len(levels) else 1.0
-        groups.append(Group(few, [Constants.learn(ends[:, few], usual_range)]))
-    if len(labels := np.flatnonzero(given.is_label)):
-        groups.append(Group(labels, [Modes.learn(values[:, labels], MAX_MODES)]))
-    if len(levels) == 0:
-        return groups
+def reading_blocks(values: Floats, states: States, given: Given) -> list[Block]:
+    """The checks on the readings themselves, which are the first columns of a prepared row."""
+    is_bounded = given.has_level & states.varies
+    sentinels = np.where(given.is_judged, given.sentinels, np.nan)
+    impossible = Impossible.learn(states.ends, is_bounded, sentinels, given.may_be_empty)
+    blocks = [Block(np.arange(values.shape[1]), [impossible])]
 
-    units = np.hypot(states.units, tolerances)
-    groups.append(Group(levels, [Ranges("ranges", states.edges[..., levels], units[..., levels])]))
-    imputer, X = Imputer.learn(values.take(levels, axis=1), states.dither[levels])
-    whitening, tolerances = imputer.whitening, tolerances[levels]
-    parts: list[Part] = [View.learn("levels", whitening.magnifying(), X).tolerating(tolerances)]
-    if with_spans:
-        # A Gaussian spans six deviations, so this keeps a step worth three.
-        scale = np.maximum(spans, 2 * states.steps)[levels]
-        parts.append(View.learn("spans", Whitening.by_column(whitening.mean, scale), X))
-    if len(faults := given.faults[:, levels][~is_empty(given.faults[:, levels])]):
-        standard = Whitening.by_column(whitening.mean, np.hypot(whitening.scale, tolerances))
-        parts.append(KnownFaults.learn(standard, X, imputer.fill(faults)))
-    return [*groups, Group(levels, parts, imputer)]
+    has_few_values = np.isin(states.n_values, [1, 2])
+    constants = np.flatnonzero(given.is_judged & ~given.is_label & has_few_values)
+    if len(constants):
+        ranges = np.ptp(states.ends, axis=0)[is_bounded]
+        usual_range = float(np.median(ranges)) if len(ranges) else 1.0
+        blocks.append(Block(constants, [Constants.learn(states.ends[:, constants], usual_range)]))
+
+    labels = np.flatnonzero(given.is_judged & given.is_label)
+    if len(labels):
+        blocks.append(Block(labels, [Modes.learn(values[:, labels], MAX_MODES)]))
+    return blocks
+
+
+def baseline_blocks(rows: Floats, states: States, given: Given, with_sphere: bool) -> list[Block]:
+    """The detectors that read the departures and the levels, which end a prepared row.
+
+    ``states`` are those of the levels.
+    """
+    n_numbers = len(given.is_label)
+    first_level = rows.shape[1] - n_numbers
+    first_departure = first_level - n_numbers
+
+    blocks = []
+    if given.has_baseline.any():
+        departures = first_departure + np.flatnonzero(given.has_baseline)
+        blocks.append(Block(departures, [Departures("departures")]))
+
+    watched = np.flatnonzero(given.has_level & states.varies)
+    if len(watched) == 0:
+        return blocks
+    levels = first_level + watched
+    blocks.append(Block(levels, [_ranges(states, given.drift_room, watched)]))
+
+    faults = given.faults[:, watched]
+    faults = faults[~is_empty(faults)]
+    if not with_sphere and len(faults) == 0:
+        return blocks
+    imputer, X = Imputer.learn(rows.take(levels, axis=1), states.dither[watched])
+    whitening = imputer.whitening
+    detectors: list[Detector] = []
+    if with_sphere:
+        detectors.append(
+            Sphere.learn("levels", Whitening.by_column(whitening.mean, whitening.scale), X)
+        )
+    if len(faults):
+        scale = np.hypot(whitening.scale, given.drift_room.max(axis=0)[watched])
+        standardising = Whitening.by_column(whitening.mean, scale)
+        detectors.append(KnownFaults.learn(standardising, X, imputer.fill(faults)))
+    return [*blocks, Block(levels, detectors, imputer)]
+
+
+def _ranges(states: States, drift_room: Floats, watched: np.ndarray) -> Ranges:
+    edges = states.edges.copy()
+    edges[0, 0] -= drift_room[0]
+    edges[1, -1] += drift_room[1]
+    return Ranges("ranges", edges[..., watched], states.units[..., watched])

@@ -4,46 +4,47 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy.ndimage import median_filter
 
 from svdd.inputs.containers import Rows, column_names, library_of
 from svdd.inputs.times import Times
-from svdd.monitor.events.tracker import Event, ScoredRows, Tracker
-from svdd.runtime.arrays import Column, Floats, Mask, Results
+from svdd.monitor.events.evidence import Evidence
+from svdd.monitor.events.tracker import Event, Tracker
+from svdd.runtime.arrays import Column, Indices, Results
 from svdd.tables.runs import Runs
 
-SURGE, RECENT = 3.0, 15  # times the median abnormality of that many rows
+
+def find_events(evidence: Evidence, runs: Runs, tracker: Tracker) -> list[Event]:
+    """The events, with rows and columns by their positions in the table that was scored."""
+    events = tracker.advance(evidence, runs) + tracker.open_events()
+    return renumbered(events, runs.order)
 
 
-def surges(abnormality: Floats, limit: float) -> Mask:
-    """The sudden changes that show in the scores of rows that were judged one by one."""
-    recent = median_filter(abnormality, RECENT, origin=RECENT // 2, mode="nearest")
-    return abnormality > SURGE * np.maximum(recent, limit)
-
-
-def find_events(rows: ScoredRows, runs: Runs, tracker: Tracker) -> list[Event]:
-    """The events, with rows and columns by their positions in the caller's table."""
-    events = [
-        event._replace(start=int(runs.order[event.start]), end=int(runs.order[event.end]))  # type: ignore[call-overload]
-        for event in tracker.advance(rows, runs) + tracker.open_events()
-    ]
-    return sorted(events, key=lambda event: (event.start, event.kind))
+def renumbered(events: list[Event], rows: Indices) -> list[Event]:
+    return [e._replace(start=int(rows[e.start]), end=int(rows[e.end])) for e in events]
 
 
 def event_frame(events: list[Event], X: Rows, times: Times | None, groups: Column) -> Results:
     """With the table's own times, or else its index, and its column names."""
-    index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
-    names, table = column_names(X), dict[str, Any]()
-    for field in "end", "start":
-        rows = np.array([getattr(event, field) for event in events], np.intp)
-        if times is None:
-            table[field] = rows if index is None else index[rows].to_numpy()
-        else:
-            table[field] = times.take(rows, library_of(X))
-    table = {"start": table["start"], "end": table["end"]}
-    table["kind"] = np.array([event.kind for event in events], str)
-    table["peak"] = np.array([event.peak for event in events], float)
-    table["columns"] = [[names[column] for column in event.columns] for event in events]  # type: ignore[call-overload]
+    starts = np.array([event.start for event in events], np.intp)
+    ends = np.array([event.end for event in events], np.intp)
+    names = column_names(X)
+    table: dict[str, Any] = {
+        "start": _labels(starts, X, times),
+        "end": _labels(ends, X, times),
+        "kind": np.array([event.kind for event in events], str),
+        "peak": np.array([event.peak for event in events], float),
+        "columns": [[names[column] for column in event.columns] for event in events],
+        "observed": [event.observed for event in events],
+        "expected": [event.expected for event in events],
+        "onset": np.array([event.onset for event in events], str),
+    }
     if groups is not None:
-        table["group"] = np.asarray(groups).ravel()[rows]
+        table["group"] = np.asarray(groups).ravel()[starts]
     return nw.from_dict(table, backend=library_of(X)).to_native()  # type: ignore[arg-type]
+
+
+def _labels(rows: Indices, X: Rows, times: Times | None) -> Any:
+    if times is not None:
+        return times.take(rows, library_of(X))
+    index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
+    return rows if index is None else index[rows].to_numpy()

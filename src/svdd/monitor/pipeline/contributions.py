@@ -19,7 +19,7 @@ from svdd.inputs.numbers import REAL_KINDS, as_matrix, is_absent
 from svdd.inputs.snapshots import Snapshot
 from svdd.kernels.linear_map import LinearMap
 from svdd.kernels.origins import typical_row
-from svdd.monitor.detectors.lenses import unit_rows
+from svdd.monitor.detectors.transforms import unit_rows
 from svdd.monitor.pipeline.steps import all_columns
 from svdd.runtime.arrays import Floats, Indices, Mask, Matrix, dense
 

@@ -9,10 +9,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(were set aside|normal rows ca
 
 
 def test_a_column_that_wandered_may_go_on(series):
-    later = log(1000, 3, first=5000)
+    later = log(1000, 3, first=2000)
     assert series.drifting_columns_ == ["heat"]
     assert alarm_rate(series, later) < 0.01
-    assert alarm_rate(SeriesMonitor(drift=None).fit(log(2000, 0)), later) > 0.9
+    assert alarm_rate(SeriesMonitor(drift=None).fit(log(2000, 0)), later[600:]) > 0.9
+    assert alarm_rate(series, log(1000, 3, first=5000)) > 0.9  # but not without end
     assert SeriesMonitor(drift=["heat", 0]).fit(log(500, 0)).drifting_columns_ == ["flow", "heat"]
     with pytest.raises(ValueError, match=r"drift names \['typo'\]"):
         SeriesMonitor(drift=["typo"]).fit(log(500, 0))
@@ -31,11 +32,9 @@ def test_a_wandering_column_is_still_watched(seed):
     steady = np.tile(np.median(stepped(seed), axis=0), (50, 1))
     for column, shift in enumerate(monitor.sensitivity_):
         steps = np.outer(np.arange(50) >= 30, np.eye(3)[column]) * shift
-        found = [
-            [alarm_rate(monitor, steady + sign * size * steps) > 0 for sign in (1, -1)]
-            for size in (0.5, 1.1)  # nearer, a shift may fall between the two levels
-        ]
-        assert [any(either) for either in found] == [False, True]
+        for sign in 1, -1:
+            assert np.all(monitor.predict(steady + sign * steps)[40:] == -1)
+            assert alarm_rate(monitor, steady + sign * steps / 5) == 0
     run[100:112], run[112:, 0] = np.nan, run[112:, 0] + 500
     assert np.all(monitor.predict(run)[112:] == -1)
     run[100:112, 1:] = 0.0

@@ -1,4 +1,4 @@
-"""The linear maps through which a sphere looks at rows."""
+"""The linear transforms after which a detector compares rows by distance."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,23 +14,25 @@ from svdd.runtime.arrays import Floats
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.plain import Plain
 
-FLOOR = 1e-4  # the least variance of any direction, so that rounded readings raise no alarm
+LEAST_VARIANCE = 1e-4  # of any direction, so that rounded readings raise no alarm
 MAX_ROWS = 10_000  # enough to measure a covariance
 
 
-class Lens(Plain):
+class Transform(Plain):
     """An affine map."""
 
     mean: Floats
 
     def apply(self, X: Floats) -> Floats:
         Z = self.linear(X - self.mean)
-        return np.minimum(np.maximum(Z, -LARGEST_VALUE, out=Z), LARGEST_VALUE, out=Z)
+        # Bounded, its squares cannot overflow. `np.clip` is slower on a single row.
+        np.maximum(Z, -LARGEST_VALUE, out=Z)
+        return np.minimum(Z, LARGEST_VALUE, out=Z)
 
     def linear(self, centred: Floats) -> Floats:
         raise NotImplementedError
 
-    def blame(self, residuals: Floats) -> Floats:
+    def contributions(self, residuals: Floats) -> Floats:
         """How much of each squared residual r a change in each column alone could remove.
 
         If the column moves a row along a, that is (a . r)**2 / (a . a).
@@ -39,7 +41,7 @@ class Lens(Plain):
 
 
 @dataclass(frozen=True)
-class Whitening(Lens, tag="whitening"):
+class Whitening(Transform, tag="whitening"):
     """``s * base_gains + (s @ components.T * gains) @ components``, for the standardised ``s``."""
 
     mean: Floats
@@ -50,34 +52,22 @@ class Whitening(Lens, tag="whitening"):
 
     @classmethod
     def by_column(cls, mean: Floats, scale: Floats) -> Self:
+        """Standardising alone."""
         return cls(mean, scale, np.empty((0, len(mean))), np.empty(0), np.ones(len(mean)))
 
     @classmethod
-    def learn(cls, X: Floats, dither: Floats, floor: float = FLOOR) -> Self:
-        """Bring every direction to unit variance, after adding noise of deviation ``dither``.
-
-        Rows vary too little along their own least directions, and not at all if there are more
-        columns than rows. So each half of the rows is measured along the other half's directions,
-        and that gives the variance for the direction of the same rank.
-        """
-        mean = X[0] + (X - X[0]).mean(axis=0)
+    def learn(cls, X: Floats, dither: Floats) -> Self:
+        """Bring every direction to unit variance, after adding noise of deviation ``dither``."""
+        mean = X[0] + (X - X[0]).mean(axis=0)  # exact for a constant column
         scale = np.hypot((X - mean).std(axis=0), dither)
-        Z, noise, (n_rows, n_columns) = (X - mean) / scale, (dither / scale) ** 2, X.shape
-        is_odd = np.arange(n_rows) * 10 // n_rows % 2 == 1  # tenths, so both span the history
-        halves = (Z[is_odd], Z[~is_odd]) if is_odd.any() else (Z, Z)
-        rank, shown = min(n_columns, *map(len, halves)), []
+        standard = (X - mean) / scale
+        noise = (dither / scale) ** 2
         with serial_blas():
-            for fitted, held in halves, halves[::-1]:
-                axes = _axes(fitted, noise, rank)
-                along = ((held @ axes.T) ** 2).mean(axis=0) + axes**2 @ noise
-                rest = (held**2).sum() / len(held) + noise.sum() - along.sum()
-                # The last entry stands for all the directions that the rows do not span.
-                shown.append([*along, rest / (n_columns - rank) if rank < n_columns else along[-1]])
-            axes = _axes(Z, noise, rank)
-        counts = np.append(np.ones(rank), max(n_columns - rank, 1e-9))
-        variances = isotonic_regression(np.mean(shown, axis=0), weights=counts, increasing=False).x
-        gains = (np.maximum(variances, 0.0) + floor) ** -0.5
-        return cls(mean, scale, axes, gains[:-1] - gains[-1], np.full(n_columns, gains[-1]))
+            variances = _held_out_variances(standard, noise)
+            axes = _principal_axes(standard, noise, rank=len(variances) - 1)
+        gains = (variances + LEAST_VARIANCE) ** -0.5
+        other_gain = gains[-1]
+        return cls(mean, scale, axes, gains[:-1] - other_gain, np.full(len(mean), other_gain))
 
     def magnifying(self) -> Self:
         """The same, but no direction shrinks. So small shifts in related columns still add up."""
@@ -94,12 +84,14 @@ class Whitening(Lens, tag="whitening"):
             return standard * self.base_gains
         if len(self._maps) == 1:
             return self._maps[0](standard)
-        return standard * self.base_gains + self._maps[1](self._maps[0](standard))
+        to_components, back = self._maps
+        return standard * self.base_gains + back(to_components(standard))
 
-    def blame(self, residuals: Floats) -> Floats:
-        along, base = self.components**2, self.base_gains
-        squares = (self.gains**2) @ along + base * (base + 2 * self.gains @ along)
-        return self.stretch(residuals) ** 2 / squares
+    def contributions(self, residuals: Floats) -> Floats:
+        loadings = self.components**2
+        base = self.base_gains
+        squared_lengths = self.gains**2 @ loadings + base * (base + 2 * self.gains @ loadings)
+        return self.stretch(residuals) ** 2 / squared_lengths
 
     @cached_property
     def matrix(self) -> Floats:
@@ -114,22 +106,51 @@ class Whitening(Lens, tag="whitening"):
 
     @cached_property
     def _maps(self) -> list[LinearMap]:
+        """One square product or two thin ones, whichever has fewer terms."""
         if 2 * len(self.gains) >= len(self.mean):
             return [LinearMap(self.matrix)]
         return [LinearMap(self.components), LinearMap(self.components.T * self.gains)]
 
 
-def _axes(centred: Floats, noise: Floats, rank: int) -> Floats:
-    """The leading principal directions, from the smaller of the two square matrices."""
+def _held_out_variances(standard: Floats, noise: Floats) -> Floats:
+    """The variance along each principal axis, and last, along every direction that they miss.
+
+    Rows vary too little along their own least axes, and not at all if there are more columns than
+    rows. So each half of the rows is measured along the other half's axes, and that gives the
+    variance for the axis of the same rank.
+    """
+    n_rows, n_columns = standard.shape
+    is_odd_tenth = np.arange(n_rows) * 10 // n_rows % 2 == 1  # so both halves span the history
+    halves = (standard[is_odd_tenth], standard[~is_odd_tenth])
+    if not is_odd_tenth.any():
+        halves = (standard, standard)
+    rank = min(n_columns, *map(len, halves))
+    n_missed = n_columns - rank
+
+    estimates = []
+    for fitted, held_out in halves, halves[::-1]:
+        axes = _principal_axes(fitted, noise, rank)
+        along = ((held_out @ axes.T) ** 2).mean(axis=0) + axes**2 @ noise
+        total = (held_out**2).sum() / len(held_out) + noise.sum()
+        missed = (total - along.sum()) / n_missed if n_missed else along[-1]
+        estimates.append([*along, missed])
+
+    counts = np.append(np.ones(rank), max(n_missed, 1e-9))  # the weights must be positive
+    falling = isotonic_regression(np.mean(estimates, axis=0), weights=counts, increasing=False)
+    return np.maximum(falling.x, 0.0)
+
+
+def _principal_axes(centred: Floats, noise: Floats, rank: int) -> Floats:
+    """The leading ones, from the smaller of the two square matrices."""
     n_rows, n_columns = centred.shape
-    if n_columns <= 2 * n_rows:
-        directions = linalg.eigh(centred.T @ centred + np.diag(n_rows * noise), driver="evd")[1]
-        return np.ascontiguousarray(directions.T[::-1][:rank])
-    return linalg.svd(centred, full_matrices=False)[2][:rank]
+    if n_columns > 2 * n_rows:
+        return linalg.svd(centred, full_matrices=False)[2][:rank]
+    _, axes = linalg.eigh(centred.T @ centred + np.diag(n_rows * noise), driver="evd")
+    return np.ascontiguousarray(axes.T[::-1][:rank])
 
 
 @dataclass(frozen=True)
-class Projection(Lens, tag="projection"):
+class Projection(Transform, tag="projection"):
     """``(X - mean) @ matrix.T``. Only the first ``n_blamed`` columns can be to blame."""
 
     mean: Floats
@@ -139,7 +160,7 @@ class Projection(Lens, tag="projection"):
     def linear(self, centred: Floats) -> Floats:
         return self._map(centred)
 
-    def blame(self, residuals: Floats) -> Floats:
+    def contributions(self, residuals: Floats) -> Floats:
         return self._along_columns(residuals) ** 2
 
     @cached_property
