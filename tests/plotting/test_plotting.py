@@ -1,10 +1,8 @@
-import io
-
-import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import NAMES, WRAPPERS, drawn_text, searched
 from logs import eventful, log
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -12,7 +10,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import normal, two_classes
@@ -27,21 +26,11 @@ from svdd.plotting import (
 )
 from svdd.svm import SVC, OneClassSVM
 
-matplotlib.use("Agg")
-NAMES = [r"cost $\notmaths{$", "_from $1 to $2"]
-
 
 @pytest.fixture
 def ax():
     yield plt.subplots()[1]
     plt.close("all")
-
-
-def drawn_text(display):
-    """Render the figure, with text kept as text."""
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        display.figure_.savefig(out := io.StringIO(), format="svg")
-    return out.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -149,17 +138,31 @@ def test_control_chart_of_a_one_class_svm(ax):
     assert len(ax.collections[0].get_offsets()) == np.sum(model.predict(X + 0.1) == -1)
 
 
-@pytest.mark.parametrize("kind", [SVDDMonitor, SeriesMonitor])
-def test_an_event_is_drawn_above_the_traces_to_blame(kind):
+@pytest.mark.parametrize(
+    "model",
+    [SVDDMonitor(), SeriesMonitor(), SVDDMonitor(make_pipeline(SimpleImputer(), SVDD()))],
+    ids=["rows", "series", "own estimator"],
+)
+def test_an_event_is_drawn_above_the_traces_to_blame(model):
     history, X = log(2000, 0).drop(columns="heat"), eventful().drop(columns="heat")
-    monitor = kind(false_alarm_rate=0.002).fit(history)
+    monitor = clone(model).set_params(false_alarm_rate=0.002).fit(history)
+    assert len(monitor.events(X)) >= 3
     for place, event in monitor.events(X).iterrows():
         display = EventDisplay.from_estimator(monitor, X, event, context=20)
         assert [ax.get_ylabel() for ax in display.axes_] == ["abnormality", *event["columns"]]
         name, (trace, *_) = event["columns"][0], display.traces
         shown = X.loc[event["start"] - pd.Timedelta("20min") : event["end"] + pd.Timedelta("20min")]
         assert_array_equal(display.axes_[1].lines[0].get_ydata(), shown[name])
-        assert_array_equal(trace.band[:, place], history[name].agg(["min", "max"]))
+        rows, column = X.index.isin(shown.index), X.columns.get_loc(name)
+        if monitor.model_.has_baseline:
+            assert_array_equal(trace.band, monitor.alarm_bands(X)[:, rows, column])
+            expected = monitor.expected(X).loc[rows, name]
+            assert_array_equal(display.axes_[1].lines[1].get_ydata(), expected)
+            assert "alarm limits" in drawn_text(display)
+        else:
+            assert_array_equal(trace.band[:, place], history[name].agg(["min", "max"]))
+            assert len(display.axes_[1].lines) == 1
+            assert "normal band" in drawn_text(display)
     with pytest.raises(ValueError, match="no event"):
         EventDisplay.from_estimator(monitor, X[:50])
 
@@ -174,18 +177,6 @@ def test_a_long_chart_keeps_its_extremes_and_its_legend_covers_nothing():
     assert rows[scores.argmax()] == 77_777
     ax.figure.canvas.draw()
     assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
-
-
-def searched(model, **options):
-    return GridSearchCV(model, {}, cv=2, scoring=lambda model, X, y=None: 0.0, **options)
-
-
-WRAPPERS = {
-    "pipeline": lambda model: make_pipeline(StandardScaler(), model),
-    "search over a pipeline": lambda model: searched(make_pipeline(StandardScaler(), model)),
-    "search in a pipeline": lambda model: make_pipeline(StandardScaler(), searched(model)),
-    "nested": lambda model: make_pipeline(make_pipeline(StandardScaler()), make_pipeline(model)),
-}
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)

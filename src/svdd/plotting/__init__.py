@@ -2,6 +2,7 @@
 
 try:
     from svdd.plotting.events import EventDisplay
+    from svdd.plotting.expected import ExpectedDisplay
     from svdd.plotting.models import BoundaryDisplay, TuningDisplay
     from svdd.plotting.monitors import ContributionDisplay, ControlChartDisplay
 except ImportError as error:
@@ -14,5 +15,6 @@ __all__ = [
     "ContributionDisplay",
     "ControlChartDisplay",
     "EventDisplay",
+    "ExpectedDisplay",
     "TuningDisplay",
 ]

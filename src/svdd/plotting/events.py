@@ -1,45 +1,43 @@
 """One event: its score, and beneath that, what the columns to blame did."""
 
-import textwrap
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Self
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
-from svdd.inputs.containers import as_rows, as_table, column_names
-from svdd.inputs.labels import find_groups
-from svdd.monitor.interface import Monitor
-from svdd.plotting.monitors import EVENT_COLOURS, ControlChartDisplay, row_axis
-from svdd.plotting.style import NORMAL, PLAIN, Display
-from svdd.runtime.arrays import Column, Data, Floats
-from svdd.tables.cells import Cells, raw_columns
+from svdd.inputs.containers import as_rows, as_table
+from svdd.inputs.labels import group_names
+from svdd.monitor.events.tracker import Event
+from svdd.plotting.monitors import ControlChartDisplay, shade_event
+from svdd.plotting.rows import row_axis, show_dates
+from svdd.plotting.style import PLAIN, Display
+from svdd.plotting.traces import MonitoredLog, Trace, draw_trace, stacked_axes
+from svdd.runtime.arrays import Column, Data, Indices
 
-MAX_TRACES, LEAST_CONTEXT = 3, 60
-
-
-class Trace(NamedTuple):
-    name: str
-    readings: Floats
-    band: Floats  # the lowest and highest normal reading at each row; NaN for a mode
-    levels: Sequence[object] = ()  # a mode's values, whose positions are its readings
+MAX_TRACES = 3  # more panels would not fit on a screen
+MIN_CONTEXT = 60  # rows on each side, which show what is usual even beside a short event
 
 
 class EventDisplay(Display):
-    """The score around one event, above the traces of the columns to blame and their normal bands.
+    """The score around one event, above the traces of the columns to blame.
+
+    Each sensor is drawn with its expected value and the band of the alarm limit. A monitor that was
+    given an ``estimator`` has no expected values, so its sensors are drawn with their normal bands.
 
     Make one with `from_estimator`. It keeps its ``axes_`` and ``figure_``.
     """
 
     def __init__(self, *, chart: ControlChartDisplay, traces: Sequence[Trace]) -> None:
-        self.chart, self.traces = chart, traces
+        self.chart = chart
+        self.traces = traces
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Monitor,
+        estimator: BaseEstimator,
         X: Data,
         event: int | None = None,
         *,
@@ -54,13 +52,13 @@ class EventDisplay(Display):
         Parameters
         ----------
         estimator : fitted monitor
-            An `SVDDMonitor` or a `SeriesMonitor`.
+            Alone, or in a pipeline or a search. The traces are of the columns that reach it.
         X : array-like of shape (n_samples, n_features)
             Rows in time order.
         event : int, optional
             The event's position in the table, or its pandas row. By default, the highest peak's.
         groups : array-like of shape (n_samples,), optional
-            Separates runs. Only the event's own group is drawn.
+            Each row's machine, batch or run. Only the event's own group is drawn.
         context : int, optional
             The rows to show on each side. By default as many as the event has, and at least 60.
         raise_after, clear_after : int, default=5 and 10
@@ -74,37 +72,20 @@ class EventDisplay(Display):
             It holds the figure and what was drawn.
         """
         table = as_rows(as_table(X))
-        scores, events = estimator.scores_and_events(
-            table, groups=groups, raise_after=raise_after, clear_after=clear_after
+        log = MonitoredLog.of(estimator, table, groups)
+        scores, events = log.monitor.scores_and_events(
+            log.table, groups=groups, raise_after=raise_after, clear_after=clear_after
         )
-        if not events:
-            raise ValueError("These rows raise no event, so there is nothing to draw.")
-        place = (
-            np.argmax([e.peak for e in events]) if event is None else getattr(event, "name", event)
-        )
-        if not isinstance(place, Integral) or not -len(events) <= int(place) < len(events):
-            raise ValueError(f"event must be a position among {len(events)} events, not {event!r}.")
-        chosen: Any = events[int(place)]
-        numbers = find_groups(groups, len(scores))
-        rows = np.arange(len(scores))
-        rows = rows if numbers is None else rows[numbers == numbers[chosen.start]]
-        first, last = np.searchsorted(rows, chosen[:2]).tolist()
-        margin = max(last - first, LEAST_CONTEXT) if context is None else context
-        rows = rows[max(first - margin, 0) : last + margin + 1]
-
-        axis, span = row_axis(table, estimator), (*np.searchsorted(rows, chosen[:2]), chosen.kind)
-        axis["index"] = axis["index"][rows]
+        chosen = _choose(events, event)
+        rows = _rows_around(chosen, group_names(groups, len(scores)), context)
+        first, last = np.searchsorted(rows, [chosen.start, chosen.end]).tolist()
         chart = ControlChartDisplay(
-            abnormality=-scores[rows], threshold=-estimator.offset_, events=[span], **axis
+            abnormality=-scores[rows],
+            threshold=-log.monitor.offset_,
+            events=[(first, last, chosen.kind)],
+            **row_axis(table, log.monitor, rows),
         )
-        bands, names, traces = estimator.normal_bands(table, groups), column_names(table), []
-        columns, blamed = estimator.model_.columns, chosen.columns[:MAX_TRACES]
-        assert columns is not None  # or it would have had no bands
-        for column, raw in zip(blamed, raw_columns(table[rows], blamed), strict=True):
-            cells, is_sensor = Cells.of(raw, columns.missing), column in columns.sensors
-            levels = [] if is_sensor else cells.values
-            readings = cells.numbers() if is_sensor else cells.labels(levels)
-            traces.append(Trace(str(names[column]), readings, bands[:, rows, column], levels))
+        traces = log.traces(chosen.columns[:MAX_TRACES], rows)
         return cls(chart=chart, traces=traces).plot(axes)
 
     def plot(self, axes: Sequence[Axes] | None = None) -> Self:
@@ -120,25 +101,42 @@ class EventDisplay(Display):
         EventDisplay
             The display itself.
         """
-        n_axes, chart = 1 + len(self.traces), self.chart
+        chart = self.chart
         if axes is None:
-            options: dict[str, Any] = {"sharex": True, "squeeze": False, "layout": "constrained"}
-            axes = plt.subplots(n_axes, figsize=(8, 1 + 1.6 * n_axes), **options)[1][:, 0]
+            axes = stacked_axes(1 + len(self.traces))
         self.axes_ = list(axes)
         chart.plot(self._start(self.axes_[0]))
-        [(start, end, kind)] = chart.events
+
+        [(first, last, kind)] = chart.events
+        sensor_panels = []
         for ax, trace in zip(self.axes_[1:], self.traces, strict=False):
-            ax.fill_between(chart.index, *trace.band, color="0.88", linewidth=0)
-            ax.axvspan(
-                *chart.index[[start, end]], color=EVENT_COLOURS[kind], alpha=0.15, linewidth=0
-            )
-            has_gaps = np.isnan(trace.readings).any()  # a reading between two gaps draws no line
-            ax.plot(chart.index, trace.readings, ".-" if has_gaps else "-", c=NORMAL, lw=0.9, ms=2)
-            ax.set_ylabel(textwrap.fill(trace.name, 18), **PLAIN)
-            if trace.levels:
-                ax.set_yticks(range(len(trace.levels)), list(map(str, trace.levels)), **PLAIN)
-        self.ax_.fill_between([], [], color="0.88", label="normal band", gid="legend")
-        self._legend()
+            draw_trace(ax, chart.index, trace)
+            shade_event(ax, chart.index[first], chart.index[last], kind)
+            show_dates(ax, chart.index, chart.zone)
+            if not trace.levels:
+                sensor_panels.append(ax)
+        if sensor_panels:
+            self._legend(sensor_panels[0])
         self.ax_.set_xlabel("")
         self.axes_[-1].set_xlabel(chart.label, **PLAIN)
         return self
+
+
+def _choose(events: list[Event], wanted: object) -> Event:
+    if not events:
+        raise ValueError("These rows raise no event, so there is nothing to draw.")
+    if wanted is None:
+        return max(events, key=lambda event: event.peak)
+    position = getattr(wanted, "name", wanted)  # a pandas row is named by its position
+    if not isinstance(position, Integral) or not -len(events) <= int(position) < len(events):
+        raise ValueError(f"event must be a position among {len(events)} events, not {wanted!r}.")
+    return events[int(position)]
+
+
+def _rows_around(event: Event, groups: np.ndarray, context: int | None) -> Indices:
+    """The event's rows, and ``context`` more of its own group on each side."""
+    own_rows = np.flatnonzero(groups == groups[event.start])
+    first, last = np.searchsorted(own_rows, [event.start, event.end]).tolist()
+    if context is None:
+        context = max(last - first, MIN_CONTEXT)
+    return own_rows[max(first - context, 0) : last + context + 1]

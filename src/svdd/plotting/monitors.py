@@ -1,37 +1,40 @@
 """Pictures of scores over time, and of what is to blame."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import make_pipeline
 
-from svdd.inputs.containers import Rows, as_rows, as_table
-from svdd.inputs.times import Times, as_datetimes, find_times
+from svdd.inputs.containers import as_rows, as_table
 from svdd.monitor.estimator import SVDDMonitor
 from svdd.monitor.events.evidence import blame_shares
 from svdd.monitor.interface import Monitor
 from svdd.monitor.pipeline.steps import transform
+from svdd.plotting.rows import (
+    MAX_POINTS,
+    left_to_right,
+    outline,
+    row_axis,
+    show_dates,
+    sorted_by_time,
+)
 from svdd.plotting.style import (
     ALARM,
     INK,
     NORMAL,
     PLAIN,
     Display,
-    feature_names,
+    names_after,
     steps_and_estimator,
 )
-from svdd.runtime.arrays import Column, Data, Floats, Indices
+from svdd.runtime.arrays import Column, Data, Floats
 
 EVENT_COLOURS = {"alarm": ALARM, "stuck": "tab:orange", "missing": "0.4"}
 FAR = 20  # times the threshold; a score beyond it would flatten the rest of a linear axis
-MAX_POINTS = 4000  # more than a chart has pixels across
 
 
 class ControlChartDisplay(Display):
@@ -85,7 +88,7 @@ class ControlChartDisplay(Display):
         rows = as_rows(as_table(X))
         if isinstance(detector, SVDDMonitor) and groups is None:
             # Its scores hold in any order of the rows, but its events need the order of time.
-            rows = _sorted_by_time(rows, detector)
+            rows = sorted_by_time(rows, detector)
         preprocessed = transform(steps, rows)
         spans: list[Any] = []
         if isinstance(detector, Monitor):
@@ -114,17 +117,14 @@ class ControlChartDisplay(Display):
         self._draw_scores(ax)
         self._shade_events(ax)
         self._compress_far_scores(ax)
-        if self.index.dtype.kind == "M":
-            locator = AutoDateLocator(self.zone)
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+        show_dates(ax, self.index, self.zone)
         ax.set_xlabel(self.label, **PLAIN)
         ax.set_ylabel("abnormality")
         self._legend()
         return self
 
     def _draw_scores(self, ax: Axes) -> None:
-        in_order = np.argsort(self.index, kind="stable")  # times need not come sorted
+        in_order = left_to_right(self.index)  # times need not come sorted
         drawn = in_order[outline(self.abnormality[in_order])]
         ax.plot(self.index[drawn], self.abnormality[drawn], color=NORMAL, linewidth=0.8)
         ax.axhline(
@@ -145,9 +145,7 @@ class ControlChartDisplay(Display):
     def _shade_events(self, ax: Axes) -> None:
         kinds_in_legend = set()
         for start, end, kind in self.events:
-            span = ax.axvspan(self.index[start], self.index[end], label=f"event: {kind}")
-            # The outline makes a short event show on a long chart.
-            span.set(color=EVENT_COLOURS[kind], alpha=0.15, linewidth=0.8)
+            span = shade_event(ax, self.index[start], self.index[end], kind)
             if kind not in kinds_in_legend:
                 span.set_gid("legend")
                 kinds_in_legend.add(kind)
@@ -163,6 +161,12 @@ class ControlChartDisplay(Display):
         n_decades = np.log10(highest / linear_end)
         ax.set_yscale("symlog", linthresh=linear_end, linscale=max(n_decades / 2, 1))
         ax.set_ylim(min(self.abnormality.min(), 0.0), 3 * highest)
+
+
+def shade_event(ax: Axes, start: Any, end: Any, kind: str) -> Rectangle:
+    """Shade the x axis between two places. The outline makes a short event show on a long chart."""
+    colour = EVENT_COLOURS[kind]
+    return ax.axvspan(start, end, color=colour, alpha=0.15, linewidth=0.8, label=f"event: {kind}")
 
 
 class ContributionDisplay(Display):
@@ -219,7 +223,7 @@ class ContributionDisplay(Display):
             shares = shares[np.asarray(rows)]
         if len(shares) == 0:
             raise ValueError("rows selects no row, so there is nothing to explain.")
-        names = _names_after(steps, preprocessed)
+        names = names_after(steps, preprocessed)
         return cls(contributions=shares.mean(axis=0), feature_names=names).plot(ax, top=top)
 
     def plot(self, ax: Axes | None = None, *, top: int = 10) -> Self:
@@ -245,52 +249,3 @@ class ContributionDisplay(Display):
         ax.xaxis.set_major_formatter(PercentFormatter(1.0, decimals=0))
         ax.set_xlabel("share of the blame")
         return self
-
-
-def _names_after(steps: list[BaseEstimator], preprocessed: Data) -> list[str]:
-    """The names of the columns that the steps give, as far as they know them."""
-    if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
-        return [str(name) for name in make_pipeline(*steps).get_feature_names_out()]
-    return feature_names(preprocessed)
-
-
-def row_axis(X: Rows, detector: object) -> dict[str, Any]:
-    """The x axis for these rows, as a control chart's ``index``, ``label`` and ``zone``."""
-    times = _times(X, detector)
-    if times is not None:
-        label = str(getattr(times.original, "name", None) or "time")
-        if not times.are_dates:
-            return {"index": times.seconds, "label": f"{label} (s)"}
-        first_known = int(np.argmin(np.isnan(times.seconds)))
-        zone = getattr(times.at(first_known), "tzinfo", None)
-        return {"index": as_datetimes(times.seconds), "label": label, "zone": zone}
-    index = nw.maybe_get_index(X) if isinstance(X, nw.DataFrame) else None
-    # A shuffled or restarting index says nothing of the order in which the rows were scored.
-    if index is not None and index.dtype.kind in "fiu" and index.is_monotonic_increasing:
-        return {"index": index.to_numpy(), "label": str(index.name or "row")}
-    return {"index": np.arange(X.shape[0])}
-
-
-def _times(X: Rows, detector: object) -> Times | None:
-    """The times as a monitor reads them if ``X`` has its columns, or else any that ``X`` shows."""
-    if isinstance(detector, Monitor):
-        columns = detector.model_.columns
-        if columns is not None and columns.n_inputs == X.shape[1]:
-            return columns.times(X)
-    return find_times(X)
-
-
-def _sorted_by_time(X: Rows, detector: object) -> Rows:
-    times = _times(X, detector)
-    if times is None or not np.any(np.diff(times.seconds) < 0):
-        return X
-    return X[np.argsort(times.seconds, kind="stable")]
-
-
-def outline(values: Floats) -> Indices:
-    """The lowest and highest row of each narrow stretch, which draw the same line as all do."""
-    width = math.ceil(2 * len(values) / MAX_POINTS)  # each stretch gives two points
-    n_missing = -len(values) % width
-    stretches = np.pad(values, (0, n_missing), "edge").reshape(-1, width)
-    starts = width * np.arange(len(stretches))
-    return np.union1d(starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))

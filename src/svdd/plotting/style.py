@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from svdd.inputs.containers import Rows, as_rows
@@ -34,11 +35,13 @@ class Display:
         self.figure_ = ax.figure
         return ax
 
-    def _legend(self) -> None:
-        """Draw the legend above the axes, where it covers no data."""
-        artists = [artist for artist in self.ax_.get_children() if artist.get_gid() == "legend"]
+    def _legend(self, ax: Axes | None = None) -> None:
+        """Draw the legend above the axes, where it covers no data. By default, they are ``ax_``."""
+        if ax is None:
+            ax = self.ax_
+        artists = [artist for artist in ax.get_children() if artist.get_gid() == "legend"]
         # The labels are set afterwards, since matplotlib would drop a user's that starts with "_".
-        legend = self.ax_.legend(
+        legend = ax.legend(
             artists,
             [""] * len(artists),
             loc="lower left",
@@ -68,3 +71,10 @@ def feature_names(X: Data | Rows) -> list[str]:
     if isinstance(rows, nw.DataFrame):
         return [str(name) for name in rows.columns]
     return [f"x{i}" for i in range(rows.shape[1])]
+
+
+def names_after(steps: list[BaseEstimator], preprocessed: Data) -> list[str]:
+    """The names of the columns that the steps give, as far as they know them."""
+    if steps and all(hasattr(step, "get_feature_names_out") for step in steps):
+        return [str(name) for name in make_pipeline(*steps).get_feature_names_out()]
+    return feature_names(preprocessed)
