@@ -8,6 +8,7 @@ from benchmarks import (
     conformance,
     datasets,
     earlier,
+    faults,
     large,
     latency,
     logs,
@@ -51,6 +52,8 @@ SECTIONS = {
     "series": series.run,
     "logs": logs.run,
     "plants": logs.plants,
+    "faults": faults.run,
+    "upkeep": faults.upkeep,
     "conformance": conformance.run,
 }
 

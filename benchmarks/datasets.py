@@ -26,8 +26,12 @@ logs/SET/NAME.csv          sensor logs with a column label (train, normal, fault
                            Laboratory), nab (github.com/numenta/NAB), batches (github.com/
                            kgdunn/process-improve) and wind (a turbine's SCADA year, model-
                            labelled: a fault is under half the rated curve in over 5 m/s)
+machines/gas_turbine.csv   UCI's Gas Turbine CO and NOx Emission (Kaya, Tufekci and Uzun):
+                           two years, with a column year
+machines/solar.csv         NREL's time, ac_power, ghi and temp_air, from
+                           github.com/pvlib/pvanalytics
 
-The files under sensors/ and logs/ may be gzipped.
+The files under sensors/, logs/ and machines/ may be gzipped.
 """
 
 import gzip

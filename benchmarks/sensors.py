@@ -88,11 +88,11 @@ def generated(source):
 
 def eastman(source):
     """Run 0 is normal, and each other run holds the fault of its number."""
-    [folder] = _find(source, "tennessee-eastman")
+    [folder] = find(source, "tennessee-eastman")
     return [_plant_trial(tennessee_eastman(folder))]
 
 
-def _find(source, pattern):
+def find(source, pattern):
     paths = [] if source.folder is None else sorted(source.folder.glob(pattern))
     if not paths:
         raise FileNotFoundError(pattern)
@@ -100,7 +100,7 @@ def _find(source, pattern):
 
 
 def _read(source, pattern, **options):
-    return [pd.read_csv(path, **options) for path in _find(source, f"sensors/{pattern}")]
+    return [pd.read_csv(path, **options) for path in find(source, f"sensors/{pattern}")]
 
 
 def skab(source):
