@@ -118,12 +118,17 @@ def _print_solar(log):
 def upkeep(source):
     """A swapped sensor, and a second machine with other offsets, on generated machines."""
     warnings.simplefilter("ignore")
-    row = table("Rebaseline", "False alarms", "Median", "The old level is found", "Time over a fit's")
+    row = table("Rebaseline", "False alarms", "Median", "Old level found", "Time over a fit")
     for kind in MONITORS:
         swaps, additions = np.transpose([_rebaseline(kind, seed) for seed in SEEDS[:30]], (1, 2, 0))
-        for name, (rates, found, times) in ("A swapped sensor", swaps), ("A new machine", additions):
+        for name, (rates, found, times) in (
+            ("A swapped sensor", swaps),
+            ("A new machine", additions),
+        ):
             shares = rates.mean(), np.median(rates), found.mean()
-            row(f"{name}, {kind.__name__}", *(f"{x:.1%}" for x in shares), f"{np.median(times):.2f}")
+            row(
+                f"{name}, {kind.__name__}", *(f"{x:.1%}" for x in shares), f"{np.median(times):.2f}"
+            )
 
 
 def _rebaseline(kind, seed):

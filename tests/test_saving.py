@@ -75,7 +75,10 @@ def pinned_monitors(version):
 
 
 def as_listed_now(version, name, events):
-    """Format 2 listed an outage twice, and opened no event during another."""
+    """Format 2 listed an outage twice. Before format 5, fewer events opened during another."""
+    if version in (3, 4) and name == "series labelled":
+        inner = [121, 139, "alarm", ANY, [0, 1]]
+        return sorted([*events, inner], key=lambda event: event[0])
     if (version, name) == (2, "series drifting"):
         return [event for event in events if event[:3] != [130, 149, "alarm"]]
     if (version, name) == (2, "modes"):

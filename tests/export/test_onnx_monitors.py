@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from exporting import assert_same, load, run, to_onnx
+from machines import machine
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -79,3 +80,19 @@ def test_a_saved_monitor_with_labels_exports(version):
     models, pinned = pinned_monitors(version)
     X = np.array(pinned["labelled"]["X"], float)
     assert_array_equal(run(models["labelled"], X)[0], pinned["labelled"]["predict"])
+
+
+@pytest.mark.filterwarnings("ignore:.*were set aside")
+def test_context_a_rebaseline_and_one_machine_of_a_fleet_export_to_onnx():
+    logs = [machine(seed, 1000, 300) for seed in (0, 3)]
+    history = np.vstack([log.history for log in logs])
+    monitor = SVDDMonitor(roles={0: "context"}).fit(history, groups=np.repeat(["a", "b"], 1000))
+    X = logs[1].later.to_numpy() + 30 * np.eye(7)[3]
+    own = monitor.rebaseline(X[:100], [3], ["b"] * 100).for_group("b")
+    X[100:150, 0] -= 30
+    X[150:160, 0] = -999
+    X[160:170, 2] = 0
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
+    labels, scores = run(own, X)
+    assert_array_equal(labels, own.predict(X))
+    assert_allclose(scores, own.decision_function(X), atol=1e-6, rtol=1e-6)

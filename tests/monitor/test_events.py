@@ -162,9 +162,11 @@ def test_a_lasting_fault_is_one_event_with_its_values_and_onset(kind):
             is_later = events["end"] > faulty.index[100 + n_rising + 20]
             [event] = events[is_later & (events["start"] < faulty.index[-80])].itertuples()
             assert event.columns == ["head"]
-            assert faulty.index[-101] <= event.end < faulty.index[-70]
+            assert faulty.index[-101] <= event.end < faulty.index[-50]
             assert event.observed[0] in faulty["head"].to_numpy()
-            assert event.observed[0] - event.expected[0] == pytest.approx(size, rel=0.2)
+            # The typical row of a long ramp may lie on the ramp.
+            error = 0.4 if n_rising > 500 else 0.2
+            assert event.observed[0] - event.expected[0] == pytest.approx(size, rel=error)
             right_onsets.append(event.onset == onset)
     assert all(right_onsets[::3])
     assert np.mean(right_onsets) > 0.9

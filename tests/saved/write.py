@@ -40,6 +40,7 @@ if __name__ == "__main__":
         "series": SeriesMonitor(window=100, drift=[0]).fit(X),
         "svdd window": SVDD(window=50).fit(X, y),
         "svdd novelty": SVDD(novelty=True).fit(X, y),
+        "svdd whitened": SVDD(novelty=True, metric="mahalanobis").fit(X),
         "svdd large": SVDD(0.95, sigma=2.0).fit(rng.normal(size=(1600, 2))),
         "svc": SVC().fit(X, y),
         "svc with probabilities": SVC(probability=True).fit(X, np.digitize(X[:, 0], [-1, 1])),

@@ -51,6 +51,10 @@ def cases(rng):
     numbers, y = clean[:, :5].astype(float), np.where(clean[:, 0] > 1.5, -1, 1)
     complete = np.nan_to_num(later[:, :5].astype(float))
     pipeline = make_pipeline(StandardScaler(), SVDD(sigma="narrow"))
+    rebaselined = (
+        SeriesMonitor(window=200).fit(numbers).rebaseline(numbers[-60:] + np.eye(5)[1], [1])
+    )
+    is_second = np.arange(len(numbers)) % 2 == 1
     return {
         "series cycle": (SeriesMonitor(period=40).fit(numbers[:, [0, 3]]), later[:, [0, 3]]),
         "modes": (SVDDMonitor(missing_values=-200).fit(dirty), later),
@@ -59,6 +63,12 @@ def cases(rng):
         "pipeline": (SVDDMonitor(pipeline).fit(numbers, y), complete),
         "series": (SeriesMonitor(missing_values=-200).fit(dirty), later),
         "series labelled": (SeriesMonitor(lags=0, drift=None).fit(numbers, y), later[:, :5]),
+        "context": (SVDDMonitor(roles={0: "context"}).fit(numbers), later[:, :5]),
+        "series rebaselined": (rebaselined, later[:, :5]),
+        "fleet": (
+            SVDDMonitor().fit(numbers + 50 * is_second[:, None], groups=is_second),
+            later[:, :5] + 50,
+        ),
         "series drifting": (SeriesMonitor(lags=3, drift=[0]).fit(numbers[:, 2:3]), later[:, 2:3]),
     }
 

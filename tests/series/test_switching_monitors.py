@@ -74,10 +74,9 @@ def test_any_sequence_of_calls(seed):
         else:
             saved = pickle.dumps([monitor, stream])
             bad = recent.assign(a=np.inf)
-            calls = [monitor.fit, monitor.partial_fit, monitor.rebaseline]
-            for call in *calls, lambda rows: stream.push(rows.iloc[0]):
+            for call in monitor.fit, monitor.partial_fit, monitor.rebaseline, stream.push:
                 with pytest.raises(ValueError, match="infinity"):
-                    call(bad)
+                    call(bad.iloc[0] if call == stream.push else bad)
             assert pickle.dumps([monitor, stream]) == saved
 
         readings = pushed(stream, X[now : now + 100])

@@ -77,7 +77,7 @@ class EarlierSeriesScorer(EarlierScorer, SeriesScorer, tag="format 4 series scor
 def from_format_4(state: Saved) -> Saved:
     """It leaves alone what the conversion of an earlier format has already brought up to date."""
     converted = {name: _converted(state[name]) for name in ("_scorer", "_habits")}
-    added = {"_machines": [], "_pools_machines": False, "_accepted": []}
+    added = {"_machines": [], "_pools_machines": False, "_accepted": [], "_had_outliers": False}
     return {"_summary": None} | state | converted | added
 
 

@@ -19,6 +19,7 @@ from svdd.inputs.containers import (
     shaped_like,
 )
 from svdd.inputs.header import Header
+from svdd.inputs.labels import find_outliers
 from svdd.inputs.numbers import check_shape
 from svdd.inputs.structure import refuse_sparse
 from svdd.inputs.times import find_times
@@ -30,7 +31,7 @@ from svdd.monitor.pipeline.steps import outlier_label_of
 from svdd.runtime.arrays import Column, Data, Floats, Mask, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
-from svdd.sphere.scoring import balanced_accuracy
+from svdd.sphere.scoring import balanced_accuracy, warn_unless_labelled
 from svdd.tables.runs import Runs
 
 SPARSE_REMEDY = (
@@ -43,6 +44,7 @@ class FittedMonitor(OutlierMixin, Estimator[MonitorModel]):
     """``groups`` choose each row's model, and separate runs."""
 
     _follows_time: ClassVar[bool]  # whether a row's score depends on the rows before it
+    _had_outliers: bool  # whether the history had labelled ones
     _pools_machines: bool  # whether the history's groups were machines that differ
 
     def score_samples(self, X: Data, groups: Column = None) -> Results:
@@ -227,6 +229,8 @@ class FittedMonitor(OutlierMixin, Estimator[MonitorModel]):
             The mean of the share of normal rows passed and the share of faults found.
         """
         rows = self._checked(X)
+        if self._had_outliers and y is not None:
+            warn_unless_labelled(find_outliers(y, outlier_label_of(self), rows.shape[0]))
 
         def reject_noisy(weights: Floats) -> Mask:
             def noisy_scores(share: Share) -> Floats:

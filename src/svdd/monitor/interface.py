@@ -28,7 +28,7 @@ from svdd.monitor.own_model import OwnModel
 from svdd.monitor.pipeline.scorer import PipelineScorer
 from svdd.monitor.pipeline.steps import outlier_label_of, split
 from svdd.monitor.rebaselining import Acceptance, accept, acceptance_table
-from svdd.monitor.updating import TAIL_ROWS, in_faults, moved_rows
+from svdd.monitor.updating import CLEAR_AFTER, RAISE_AFTER, TAIL_ROWS, in_faults, moved_rows
 from svdd.runtime.arrays import Column, Data, Floats, Indices, Mask, Results
 from svdd.runtime.messages import warn
 from svdd.runtime.plain import from_plain, refusing_damage, to_plain
@@ -37,8 +37,6 @@ from svdd.tables.columns import Columns
 from svdd.tables.missing import MissingValues
 from svdd.tables.roles import Roles
 from svdd.window import Windowed, has_window
-
-RAISE_AFTER, CLEAR_AFTER = 5, 10  # as `events` has them by default
 
 
 class Monitor(Windowed, FittedMonitor):
@@ -86,8 +84,9 @@ class Monitor(Windowed, FittedMonitor):
     def partial_fit(self, X: Data, y: Column = None, groups: Column = None) -> Self:
         """Add these rows to the window, and fit on the last ``window`` rows. Needs ``window``.
 
-        Rows in an event are left out, with a warning, so that no fault is learned as normal. To
-        accept them, call `rebaseline`. If it raises or is interrupted, nothing has changed.
+        Rows in an event that is open or long are left out, with a warning, so that no fault is
+        learned as normal. To accept them, call `rebaseline`. If it raises or is interrupted,
+        nothing has changed.
 
         Parameters
         ----------
@@ -317,6 +316,7 @@ class Monitor(Windowed, FittedMonitor):
         self._recent = recent_readings(history.values if self.window else history.values[:0])
         self._memory = history.repeats.memory()
         self.ignored_columns_ = scorer.columns.ignored(X) if is_default else []
+        self._had_outliers = bool(history.is_outlier.any())
         self.set_aside_ = learned.set_aside
         self.training_scores_ = learned.row_scores
         self._set_threshold(threshold_scores(learned.normal_scores, is_bounded=is_default))
@@ -374,7 +374,8 @@ class Monitor(Windowed, FittedMonitor):
     def _keep_tail(self, X: Rows, names: np.ndarray) -> None:
         self.__dict__.pop("_tail", None)
         if self.window is not None and self._is_default:
-            self._tail = to_plain([Snapshot.of(X[-TAIL_ROWS:]), names[-TAIL_ROWS:].copy()])
+            last = slice(max(len(names) - TAIL_ROWS, 0), None)
+            self._tail = to_plain([Snapshot.of(X[last]), names[last].copy()])
 
     def _adopt(self, acceptance: Acceptance) -> None:
         """Save a machine's new model, and move its rows in the window along with it."""

@@ -54,8 +54,7 @@ class OwnModel:
         blame = Blame.none(n_inputs)
         if is_alarm.any():
             shares = blame_shares(map_rows(self.contributions, X[runs.order[is_alarm]]))
-            is_sudden = surges(abnormality, limit)[is_alarm]
-            blame = Blame(shares, is_sudden, shares * is_sudden[:, None])
+            blame = Blame.by_surges(shares, surges(abnormality, limit)[is_alarm])
         if self.columns is None:
             unknown = np.broadcast_to(np.nan, (n_rows, 3, n_inputs))
             return Evidence(np.empty((n_rows, 0)), abnormality, is_alarm, unknown, blame)

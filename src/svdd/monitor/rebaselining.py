@@ -8,8 +8,8 @@ import numpy as np
 
 from svdd.inputs.containers import Rows
 from svdd.monitor.baseline.model import Inputs
-from svdd.monitor.baseline.shifts import find_shifted, measure_shifts
-from svdd.monitor.baseline.stretches import quantiles
+from svdd.monitor.baseline.shifts import best_shifts, find_shifted, measure_shifts
+from svdd.monitor.baseline.stretches import quantiles, stretch_means
 from svdd.monitor.baseline.training import jitters_of
 from svdd.monitor.calibration.scale import unusual_level
 from svdd.monitor.calibration.threshold import Threshold
@@ -27,7 +27,9 @@ MIN_READINGS = 10  # of a named column, which may be read seldom
 N_PASSES = 2
 STILL_ALARMING = 0.2  # of the accepted rows, beyond the rate; more than chance gives on so few
 MAX_DONORS = 5  # the nearest known machines, whose models a new one tries
-NOISE_RATIO = 1.5  # a new machine is of a known one's kind if no sensor's noise differs by more
+QUIETER = 1.5  # a sensor whose noise is so many times less would be judged too loosely
+NOISIER = 1.1
+ONE_BURST = 0.05  # of a few hundred rows
 
 
 class Acceptance(NamedTuple):
@@ -108,9 +110,8 @@ def _new_machine(
     donors = [*model.machines.values(), model.pooled]
     donors.sort(key=lambda donor: _distance(donor.scorer, X))
     for donor in donors[:MAX_DONORS]:
-        machine = _shifted(donor, X, runs, None)
-        is_quiet = _alarm_share(machine, X, runs, model.threshold) <= 2 * model.threshold.rate
-        if is_quiet and _has_like_noise(machine.scorer, machine.scorer.read(X, runs), runs):
+        machine = _aligned(donor, X, runs)
+        if _suits(machine, X, runs, model.threshold):
             return donor, machine
 
     lesson = learn_machine(X, model.pooled.scorer.columns, np.zeros(X.shape[0], bool), recipe)
@@ -118,6 +119,31 @@ def _new_machine(
         warn(note)
     machine = lesson.matched(float(unusual_level(-model.threshold.normal_scores))).machine
     return machine, machine
+
+
+def _aligned(donor: Machine, X: Rows, runs: Runs | None) -> Machine:
+    """The donor with its baselines moved to another machine's rows, in which all may differ."""
+    machine = _shifted(donor, X, runs, None)
+    scorer: Scorer = machine.scorer
+    targets = scorer.baseline.targets
+    n_shifted = np.count_nonzero((scorer.shifts != donor.scorer.shifts)[targets])
+    if 2 * n_shifted <= len(targets):  # enough are in place to show the load
+        return machine
+
+    numbers = scorer.read(X, runs)
+
+    def with_shifts(of_targets: Floats) -> Scorer:
+        shifts = scorer.shifts.copy()
+        shifts[targets] = of_targets
+        return replace(scorer, shifts=shifts)
+
+    [means] = stretch_means(numbers.values[:, targets], 1)
+    has_readings = ~np.isnan(numbers.values[:, targets]).all(axis=0)
+    at_usual_load = np.where(has_readings, means - scorer.baseline.means, scorer.shifts[targets])
+    shifts = best_shifts(
+        scorer.baseline, lambda shifts: _inputs(with_shifts(shifts), numbers, runs), at_usual_load
+    )
+    return replace(machine, scorer=with_shifts(shifts))
 
 
 def _alarm_share(machine: Machine, X: Rows, runs: Runs | None, threshold: Threshold) -> float:
@@ -188,9 +214,16 @@ def _distance(scorer: Scorer, X: Rows) -> float:
     return float(np.nansum(np.abs(gaps[targets])))
 
 
-def _has_like_noise(scorer: Scorer, numbers: Numbers, runs: Runs | None) -> bool:
-    baseline = scorer.baseline
-    inputs = _inputs(scorer, numbers, runs)
-    jitters = jitters_of(inputs.observed - baseline.estimate(inputs).expected)
-    # A quieter machine would be judged too loosely. A noisier one shows in its alarms.
-    return not (NOISE_RATIO * jitters < baseline.jitters).any()
+def _suits(machine: Machine, X: Rows, runs: Runs | None, threshold: Threshold) -> bool:
+    """Whether a borrowed model is neither too loose nor too strict for these rows."""
+    scorer: Scorer = machine.scorer
+    inputs = _inputs(scorer, scorer.read(X, runs), runs)
+    jitters = jitters_of(inputs.observed - scorer.baseline.estimate(inputs).expected)
+    usual = scorer.baseline.jitters
+    if (QUIETER * jitters < usual).any():
+        return False
+    # Alarms come in bursts, so a few hundred rows may hold many by chance. If most sensors are
+    # noisier, though, those alarms would go on.
+    is_noisier = np.sum(jitters > NOISIER * usual) > len(usual) / 2
+    by_chance = threshold.rate if is_noisier else max(threshold.rate, ONE_BURST)
+    return _alarm_share(machine, X, runs, threshold) <= threshold.rate + by_chance

@@ -100,13 +100,12 @@ class Scorer(Plain, tag="scorer"):
     def first_blocks(self, numbers: Numbers, starts: Mask, past: Past) -> Floats:
         return numbers.values
 
-    def sudden_changes(
-        self, prepared: Prepared, scores: Floats, shares: Floats, limit: float
-    ) -> tuple[Mask, Floats]:
-        """Of the rows above ``limit``: which changed suddenly, and each column's share in that."""
+    def with_suddenness(
+        self, shares: Floats, prepared: Prepared, scores: Floats, limit: float
+    ) -> Blame:
+        """The ``shares`` of the rows above ``limit``, and which of those changed suddenly."""
         abnormality = scores.max(axis=1)
-        is_sudden = surges(abnormality, limit)[abnormality > limit]
-        return is_sudden, shares * is_sudden[:, None]
+        return Blame.by_surges(shares, surges(abnormality, limit)[abnormality > limit])
 
     def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
         """Narrow the normal bands of the columns that have a usual course, in place."""
@@ -256,10 +255,8 @@ class Scorer(Plain, tag="scorer"):
         if is_alarm.any():
             departures = comparison.departures[is_alarm]
             amounts = self._isolated_blame(rows[is_alarm], departures, is_culprit[is_alarm])
-            shares = blame_shares(amounts)
-            blame = Blame(
-                shares, *self.sudden_changes(Prepared(rows, comparison), scores, shares, limit)
-            )
+            isolated = Prepared(rows, comparison)
+            blame = self.with_suddenness(blame_shares(amounts), isolated, scores, limit)
         return Evidence(values, abnormality, is_alarm, cells, blame)
 
     def _isolate(self, prepared: Prepared) -> tuple[Comparison, Mask]:

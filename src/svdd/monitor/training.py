@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from svdd.kernels.widths import SMALLEST_SPREAD
 from svdd.monitor.baseline.drift import drift_room
+from svdd.monitor.baseline.model import Baseline
 from svdd.monitor.baseline.stretches import quantiles
 from svdd.monitor.baseline.training import Parts, Rows, Settings, train_baseline
 from svdd.monitor.baseline.unexpected import find_unexpected
@@ -71,8 +72,7 @@ def train_scorer(history: History, columns: Columns, rows: Rows, design: Design)
     has_level = ~(columns.is_label | is_context | is_free)
     room = np.zeros((2, n_numbers))
     if design.settings.has_past and design.settings.may_drift:
-        ranges = np.nan_to_num(np.ptp(states.ends, axis=0))
-        room = drift_room(levels, ranges) * (has_level & is_sensor & (states.n_values > 2))
+        room = _level_room(levels, states, baseline) * (has_level & is_sensor)
     given = Given(
         is_label=columns.is_label,
         is_judged=~is_context,
@@ -130,6 +130,14 @@ def train_by_row(
     if len(others):
         row_scores[others] = scorer.scores(history.X[others])
     return MonitorFit(scorer, row_scores, trained.cross_fit.scores, unexpected)
+
+
+def _level_room(levels: Floats, states: States, baseline: Baseline) -> Floats:
+    """How far below and above its range each number may drift."""
+    unexplained = np.ones(levels.shape[1])
+    unexplained[baseline.targets] = baseline.spread.deviations.max(axis=1)
+    ranges = np.nan_to_num(np.ptp(states.ends, axis=0))
+    return drift_room(levels, ranges, unexplained) * (states.n_values > 2)
 
 
 def deviations_of(values: Floats) -> Floats:

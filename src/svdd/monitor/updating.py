@@ -11,6 +11,11 @@ from svdd.tables.columns import Columns
 
 # So many rows before a batch are scored with it, so that an event goes on through small batches.
 TAIL_ROWS = 200
+# A shorter event that is over may be a false alarm, which the window needs to hold its rate. If it
+# was a fault, screening sets it aside.
+LASTING_ROWS = 25
+RAISE_AFTER = 5  # these two are the defaults of `events`
+CLEAR_AFTER = 10
 
 
 def in_faults(events: list[Event], scores: Floats, names: np.ndarray, sensors: Indices) -> Mask:
@@ -26,6 +31,9 @@ def in_faults(events: list[Event], scores: Floats, names: np.ndarray, sensors: I
             continue
         rows = by_group[names[event.start]]
         first, last = np.searchsorted(rows, [event.start, event.end])
+        is_open = len(rows) - last <= CLEAR_AFTER
+        if not is_open and last - first < LASTING_ROWS:
+            continue
         typical_before = np.flatnonzero(scores[rows[:first]] >= 0)
         first = typical_before[-1] + 1 if len(typical_before) else 0
         is_faulty[rows[first : last + 1]] = True

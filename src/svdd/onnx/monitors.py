@@ -6,7 +6,7 @@ import numpy as np
 
 from svdd.migration.scoring import PushedSphere
 from svdd.monitor.detectors.base import Detector
-from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges
+from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges, Zeros
 from svdd.monitor.detectors.faults import KnownFaults
 from svdd.monitor.detectors.imputer import Imputer
 from svdd.monitor.detectors.sphere import Sphere
@@ -74,6 +74,11 @@ def _(detector: Constants, x: Tensor) -> Tensor:
     changes = (from_low < from_high).where(from_low, from_high)
     from_one_to_two = 1.0 + changes / (changes + detector.large)
     return (changes > 0.0).where(from_one_to_two, 0.0).reduce("Max", 1)
+
+
+@_statistic.register
+def _(detector: Zeros, x: Tensor) -> Tensor:
+    return x.then("Equal", 0.0).cast().reduce("Max", 1)
 
 
 @_statistic.register

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from svdd.inputs.containers import Rows
-from svdd.monitor.events.evidence import blame_shares
+from svdd.monitor.events.evidence import Blame, blame_shares
 from svdd.monitor.scorer import Numbers, Past, Prepared, Scorer
 from svdd.runtime.arrays import Floats, Mask
 from svdd.series.changes import Changes, with_changes
@@ -79,9 +79,9 @@ class SeriesScorer(Scorer, tag="series scorer"):
         past.age = int(row_ages[-1]) + 1
         return blocks
 
-    def sudden_changes(
-        self, prepared: Prepared, scores: Floats, shares: Floats, limit: float
-    ) -> tuple[Mask, Floats]:
+    def with_suddenness(
+        self, shares: Floats, prepared: Prepared, scores: Floats, limit: float
+    ) -> Blame:
         """A slight change has no shares, and nor has a column's return to its expected value."""
         is_alarm = scores.max(axis=1) > limit
         block = self.detectors.blocks[-1]
@@ -89,7 +89,7 @@ class SeriesScorer(Scorer, tag="series scorer"):
         is_clear = is_sudden & (scores[is_alarm, -1] > limit + CLEARLY)
         sudden_shares = np.zeros(shares.shape)
         if not is_clear.any():
-            return is_sudden, sudden_shares
+            return Blame(shares, is_sudden, is_clear, sudden_shares)
 
         some = np.flatnonzero(is_alarm)[is_clear]
         rows = prepared.rows[some]
@@ -109,7 +109,7 @@ class SeriesScorer(Scorer, tag="series scorer"):
         is_return = has_returned[np.arange(len(some)), amounts.argmax(axis=1)]
         amounts[is_return] = 0.0
         sudden_shares[is_clear] = blame_shares(self.columns.by_input(amounts))
-        return is_sudden, sudden_shares
+        return Blame(shares, is_sudden, is_clear, sudden_shares)
 
     def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
         if not self.profiles:

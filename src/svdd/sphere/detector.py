@@ -20,7 +20,13 @@ from svdd.runtime.messages import warn
 from svdd.runtime.threads import threads
 from svdd.sphere.model import NoveltyModel, SphereModel
 from svdd.sphere.parameters import SphereParameters
-from svdd.sphere.scoring import mean_recall, noisy_batches, noisy_distances, scrambled_auc
+from svdd.sphere.scoring import (
+    mean_recall,
+    noisy_batches,
+    noisy_distances,
+    scrambled_auc,
+    warn_unless_labelled,
+)
 from svdd.sphere.training import SphereFit
 from svdd.sphere.whitening import Whitening
 
@@ -155,12 +161,8 @@ class SphereDetector(OutlierMixin, KernelMachine[SphereModel]):
             check_precomputed(rows, distances=True, training=False)
         weights = validate_weights(sample_weight, rows.shape[0])
         is_outlier = find_outliers(y, self.outlier_label, rows.shape[0]) & (weights > 0)
-        if y is not None and self._had_outliers and not is_outlier.any():
-            warn(
-                "The model was fitted with labelled outliers, but the rows to score hold none, so "
-                "made-up outliers stand in. A search would average two different measures. Use "
-                "cv=StratifiedKFold(), so that every fold has some outliers."
-            )
+        if y is not None and self._had_outliers:
+            warn_unless_labelled(is_outlier)
 
         def in_batches(method: Callable[[Matrix], np.ndarray], some: Matrix) -> np.ndarray:
             return map_rows(method, some, self.n_jobs, model.basis.row_width)

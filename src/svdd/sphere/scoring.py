@@ -11,6 +11,7 @@ from svdd.inputs.labels import find_outliers
 from svdd.inputs.moments import column_moments
 from svdd.inputs.validation import validate_weights
 from svdd.runtime.arrays import Column, Floats, Indices, Mask, Matrix, Sparse
+from svdd.runtime.messages import warn
 
 
 def balanced_accuracy(
@@ -119,3 +120,13 @@ def _shuffle_columns(X: Matrix, rng: np.random.Generator) -> Matrix:
     cells: Sparse = X.tocoo()
     rolled_rows = (cells.row + shifts[cells.col]) % n_rows
     return sparse.csr_array((cells.data, (rolled_rows, cells.col)), shape=X.shape)
+
+
+def warn_unless_labelled(is_outlier: Mask) -> None:
+    """For the rows that are scored by a model that was fitted with labelled outliers."""
+    if not is_outlier.any():
+        warn(
+            "The model was fitted with labelled outliers, but the rows to score hold none, so "
+            "made-up outliers stand in. A search would average two different measures. Use "
+            "cv=StratifiedKFold(), so that every fold has some outliers."
+        )

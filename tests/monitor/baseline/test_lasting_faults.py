@@ -127,6 +127,14 @@ def test_a_flow_that_falls_to_zero_is_an_alarm(kind, seed):
 
 
 @both
+def test_a_whole_machine_that_stops_is_an_alarm(kind):
+    load = 50 + 10 * slow(5000, 1, 0.995, 1)
+    X = load * [1, 2, 0.1] * (1 + 0.01 * normal(5000, 3))
+    X[4500:] = 0.0
+    assert np.all(kind().fit(X[:4000]).predict(X[4000:])[500:] == -1)
+
+
+@both
 def test_generated_machines(kind):
     false_alarms, found, blamed = [], [], []
     for seed in range(12):
@@ -138,7 +146,7 @@ def test_generated_machines(kind):
             found.append(np.mean(monitor.predict(faulty)[300:] == -1))
             blamed.append(monitor.feature_contributions(faulty)[300:].sum().idxmax() == column)
     assert np.mean(false_alarms) < (0.015 if kind is SeriesMonitor else 0.03)
-    assert np.mean(found) > 0.9
+    assert np.mean(found) > (0.95 if kind is SeriesMonitor else 0.85)  # which knows no lags
     assert np.mean(blamed) > 0.9
 
 

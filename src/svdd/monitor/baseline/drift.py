@@ -1,6 +1,6 @@
 """How much further than it did in the history a column may drift.
 
-Three kinds of column will go further, and each gets room in proportion to the evidence for it. A
+Some kinds of column will go further, and each gets room in proportion to the evidence for it. A
 column that merely stepped, or swung smoothly and came back, is of none of these kinds.
 """
 
@@ -11,7 +11,7 @@ from svdd.runtime.arrays import Floats
 
 TREND_ROOM = 4.0  # a steady trend may go on for so many more stretches
 ROAMING_ROOM = 15.0  # times the roughness
-MOST_ROAMING = 0.35  # of the range, so that a flow that roams about 50 still alarms at 0
+MOST_ROAMING = 0.35  # of the range, so that a move well outside it still alarms
 # A history of fewer rows has shown too little of a slow column. That may go on until there are so
 # many, at this many times its usual pace.
 LONG_ENOUGH = 1000
@@ -19,10 +19,12 @@ PACE_ROOM = 1.5
 COARSE, FINE = 20, 80  # the numbers of stretches at which pace and roughness are measured
 
 
-def drift_room(X: Floats, ranges: Floats) -> Floats:
+def drift_room(X: Floats, ranges: Floats, unexplained: Floats | float = 1.0) -> Floats:
     """Two rows: the room below and above each column, whose rows are in time order.
 
-    ``ranges`` are those of the sensors' readings, in the units of ``X``.
+    ``ranges`` are those of the sensors' readings, in the units of ``X``. ``unexplained`` is the
+    share of a column's deviation that the others leave. Slow columns that explain each other may
+    move together by up to a range, since none of them can move alone.
     """
     if len(X) < FINE:
         return np.zeros((2, X.shape[1]))
@@ -32,9 +34,12 @@ def drift_room(X: Floats, ranges: Floats) -> Floats:
     # Noise has a pace and a roughness too, but it does not move the level of a long stretch.
     [variances] = stretch_means((X - levels.mean(axis=0)) ** 2, 1) + np.finfo(float).tiny
     slow_share = np.minimum(levels.var(axis=0), variances) / variances
+
     roaming = ROAMING_ROOM * slow_share**2 * _roughness_beyond_noise(X, coarse, fine)
     roaming = np.minimum(roaming, MOST_ROAMING * ranges)
-    either_way = np.maximum(roaming, slow_share * _unfinished(coarse, len(X)))
+    unfinished = slow_share * _unfinished(coarse, len(X))
+    together = slow_share * (1 - unexplained) * ranges
+    either_way = np.max([roaming, unfinished, together], axis=0)
     return np.maximum([_trend(-levels), _trend(levels)], either_way)
 
 

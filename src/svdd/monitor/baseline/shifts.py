@@ -1,11 +1,18 @@
 """How far some rows have shifted from a baseline, which is what rebaselining accepts."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.optimize import least_squares
 
 from svdd.monitor.baseline.isolation import estimate_without, find_culprits
 from svdd.monitor.baseline.model import Baseline, Inputs
 from svdd.monitor.baseline.stretches import quantiles
 from svdd.runtime.arrays import Floats, Mask
+
+MAX_FITTED_SHIFTS = 50  # each costs a pass over the rows in every step
+MAX_STEPS = 8
+GUESS_WEIGHT = 0.2  # a move of one deviation from the guess counts as a residual of this size
 
 
 def find_shifted(baseline: Baseline, inputs: Inputs) -> Mask:
@@ -31,6 +38,27 @@ def measure_shifts(baseline: Baseline, inputs: Inputs, is_shifted: Mask) -> Floa
     expected = estimate_without(baseline, inputs, is_removed).expected
     [medians] = quantiles(inputs.observed - expected, 0.5)
     return np.where(is_shifted, medians * baseline.scales, 0.0)
+
+
+def best_shifts(baseline: Baseline, read: Callable[[Floats], Inputs], guess: Floats) -> Floats:
+    """The shifts of all the targets under which some rows fit the baseline best.
+
+    Where every sensor is off, the means cannot tell an offset from a higher load, but the bends in
+    the relations can. ``read`` gives the rows' inputs under any shifts. What the bends leave open
+    stays near the ``guess``.
+    """
+    if len(guess) > MAX_FITTED_SHIFTS:
+        return guess
+    spreads = baseline.spread.deviations.max(axis=1)
+
+    def misfits(moves: Floats) -> Floats:
+        inputs = read(guess + moves * baseline.scales)
+        expected = baseline.regressions.predict(inputs.features).means
+        residuals = np.nan_to_num(inputs.observed - expected) / spreads
+        return np.concatenate([residuals.ravel() / np.sqrt(len(residuals)), GUESS_WEIGHT * moves])
+
+    moves = least_squares(misfits, np.zeros(len(guess)), max_nfev=MAX_STEPS, ftol=0.01).x
+    return guess + moves * baseline.scales
 
 
 def _mean_row(X: Floats) -> Floats:

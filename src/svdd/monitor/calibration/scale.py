@@ -31,13 +31,14 @@ class Scaling(NamedTuple):
     least_spread: float  # between what scores 0 and what scores 1
     most_spread: float = np.inf
     least_limit: float = -np.inf  # nothing lower scores 1
+    headroom: float = 1.0  # what scores 1 is so many times the held-out rows' unusual level
     is_check: bool = False  # it is 0 for nearly every row, and then scores -1
     is_smoothed: bool = False
     has_margin: bool = True  # a check never has one
 
     def middle_and_spread(self, held_out: Floats, weight: float = 1.0) -> tuple[float, float]:
         """What scores 0, and how much more scores 1. ``weight`` is that of any smoothing."""
-        limit = max(float(unusual_level(held_out)), self.least_limit)
+        limit = max(self.headroom * float(unusual_level(held_out)), self.least_limit)
         middle = limit / 2 if self.is_check else float(np.median(held_out))
         least = self.least_spread * np.sqrt(weight)
         spread = float(np.clip(limit - middle, least, self.most_spread))

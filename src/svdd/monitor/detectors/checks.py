@@ -37,7 +37,8 @@ class CellDetector(Detector):
 class Departures(CellDetector, tag="departures"):
     """How far a sensor is from its expected value, which the baseline gives over its limit."""
 
-    scaling = Scaling(least_spread=0.1, least_limit=1.0, has_margin=False)
+    # The limits were learned from the held-out rows, so new rows go somewhat further beyond them.
+    scaling = Scaling(least_spread=0.1, least_limit=1.0, headroom=1.15, has_margin=False)
 
     def cells(self, X: Floats) -> Floats:
         return X
@@ -91,6 +92,19 @@ class Constants(CellDetector, tag="constants"):
         changes = distances.min(axis=0)
         from_one_to_two = 2 - self.large / (np.abs(changes) + self.large)
         return np.where(changes > 0, from_one_to_two, 0.0)
+
+
+@dataclass(frozen=True)
+class Zeros(CellDetector, tag="zeros"):
+    """Exactly 0, in a column that always kept to one side of it: a stop, or a dead signal.
+
+    When a machine stops, its sensors may keep their relations, and stay near their ranges.
+    """
+
+    scaling = UNSEEN
+
+    def cells(self, X: Floats) -> Floats:
+        return (X == 0).astype(np.float64)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 impossible    a reading that is far beyond its column's range, a known sentinel, or an empty row
 constants     a column that had one or two values, and now has another
+zeros         a reading of exactly 0, in a column that never reached it
 modes         a value of a mode that is new
 departures    a sensor that is far from its expected value
 ranges        each column's level, against its own states
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svdd.monitor.detectors.base import Block, Detector
-from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges
+from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges, Zeros
 from svdd.monitor.detectors.faults import KnownFaults
 from svdd.monitor.detectors.imputer import Imputer
 from svdd.monitor.detectors.sphere import Sphere
@@ -52,6 +53,11 @@ def reading_blocks(values: Floats, states: States, given: Given) -> list[Block]:
         ranges = np.ptp(states.ends, axis=0)[is_bounded]
         usual_range = float(np.median(ranges)) if len(ranges) else 1.0
         blocks.append(Block(constants, [Constants.learn(states.ends[:, constants], usual_range)]))
+
+    avoids_zero = np.sign(states.ends).prod(axis=0) > 0
+    nonzero = np.flatnonzero(given.is_judged & avoids_zero & (states.n_values > 2))
+    if len(nonzero):
+        blocks.append(Block(nonzero, [Zeros("zeros")]))
 
     labels = np.flatnonzero(given.is_judged & given.is_label)
     if len(labels):

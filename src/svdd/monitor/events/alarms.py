@@ -26,13 +26,14 @@ MOST_WEIGHT = 10.0  # of one sample, so that a spike does not speak for a long e
 
 
 class Alarm(NamedTuple):
-    """One row that alarms."""
+    """One row that alarms. Its last fields are those of `Blame`."""
 
     row: int
     abnormality: float
     cells: Floats
     shares: Floats
     is_sudden: bool
+    is_clear: bool
     sudden_shares: Floats
 
     def shows_off(self, column: int) -> bool:
@@ -113,10 +114,10 @@ class Alarms:
         self.last_alarm = alarm.row
         outer = self.outer = self.outer or Burst(alarm.row, np.zeros(len(alarm.shares)))
 
-        if alarm.sudden_shares.any():
+        if alarm.is_clear:
             is_news = alarm.row - self.last_sudden > self.clear_after * self.stride
             self.last_sudden = alarm.row
-            if is_news and outer.is_raised:
+            if is_news and outer.is_raised and alarm.sudden_shares.any():
                 self._close_inner()
                 self.inner = Burst(alarm.row, np.zeros(len(alarm.shares)))
 

@@ -16,11 +16,16 @@ class Blame(NamedTuple):
 
     shares: Floats  # of each input column
     is_sudden: Mask
-    sudden_shares: Floats  # in a clear, sudden change that is no return to normal; else 0
+    is_clear: Mask  # so sudden that chance is no explanation
+    sudden_shares: Floats  # in a clear change that is no return to normal; 0 in any other row
 
     @classmethod
     def none(cls, n_inputs: int) -> Self:
-        return cls(np.empty((0, n_inputs)), np.empty(0, bool), np.empty((0, n_inputs)))
+        return cls.by_surges(np.empty((0, n_inputs)), np.empty(0, bool))
+
+    @classmethod
+    def by_surges(cls, shares: Floats, is_surge: Mask) -> Self:
+        return cls(shares, is_surge, is_surge, shares * is_surge[:, None])
 
 
 class Evidence(NamedTuple):

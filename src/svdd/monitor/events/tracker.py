@@ -135,11 +135,11 @@ class Tracker:
 
     def _hit(self, evidence: Evidence, i: int, place: int, needed: int, breaks: Mask) -> None:
         """Row ``i`` alarms, and has this ``place`` in the blame."""
-        shares, is_sudden, sudden_shares = (field[place] for field in evidence.blame)
+        blame = [field[place] for field in evidence.blame]
         row = self.n_rows + i
         abnormality = float(evidence.abnormality[i])
-        alarm = Alarm(row, abnormality, evidence.cells[i], shares, bool(is_sudden), sudden_shares)
-        raised = self.alarms.hit(alarm, needed, int(self.strides[shares.argmax()]))
+        alarm = Alarm(row, abnormality, evidence.cells[i], *blame)
+        raised = self.alarms.hit(alarm, needed, int(self.strides[alarm.shares.argmax()]))
         if raised is None:
             return
         looked_at = range(max(row + 1 - LOOK_BACK, self.last_break), row + 1)

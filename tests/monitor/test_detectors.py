@@ -101,3 +101,11 @@ def test_an_estimator_s_outlier_label_holds_unless_the_monitor_has_its_own():
     for monitor in SVDDMonitor(SVDD(outlier_label=1)), SVDDMonitor(SVDD(), outlier_label=1):
         assert len(monitor.fit(X + 5 * y[:, None], y).calibration_scores_) == 290
         assert roc_auc_scorer(monitor, X + 5 * y[:, None], y) > 0.95
+
+
+@both
+def test_a_fold_without_the_labelled_faults_is_not_scored_in_silence(kind):
+    X, y = normal(400, 2), np.where(np.arange(400) < 380, 1, -1)
+    monitor = kind().fit(X + 5 * (y == -1)[:, None], y)
+    with pytest.warns(UserWarning, match="two different measures"):
+        monitor.score(X[:200], y[:200])
