@@ -10,6 +10,7 @@ nav:
   - Classifying: classifier.md
   - Monitoring: monitoring.md
   - Time series: series.md
+  - Upkeep: upkeep.md
   - Reading logs: reading.md
   - Large data: large-data.md
   - Switching: switching.md

@@ -1,4 +1,4 @@
-"""Sensor logs for the examples: a generated plant and pump, and the Tennessee Eastman process."""
+"""Sensor logs for the examples: a generated plant, pump and turbine, and Tennessee Eastman."""
 
 from io import StringIO
 from pathlib import Path
@@ -63,6 +63,31 @@ def generated_export() -> StringIO:
     log["crew"] = np.where(np.arange(n_rows) // 240 % 2, "B", "A")
     log.index = pd.date_range("2024-03-04", periods=n_rows, freq="min", name="datetime")
     return StringIO(log.to_csv(sep=";"))
+
+
+def generated_turbine() -> pd.DataFrame:
+    """A healthy gas turbine's year by the hour, with some of the columns of the UCI turbine."""
+    rng = np.random.default_rng(0)
+    days = np.arange(7400) / 24
+    causes = pd.DataFrame(rng.normal(size=(len(days) + 50, 4))).ewm(alpha=0.05).mean()
+    wander = causes.to_numpy()[50:].T  # the first averages are of too few rows
+    season = -np.cos(2 * np.pi * days / days[-1])
+    daytime = -np.cos(2 * np.pi * days)
+    air = 17 + 9 * season + 3 * daytime + 12 * wander[0]
+    load = 0.7 * np.tanh(3 * daytime) + 3 * wander[1]
+    sensors = pd.DataFrame(
+        {
+            "AT": air,
+            "AP": 1013 + 35 * wander[2],
+            "AH": 75 - 8 * daytime + 35 * wander[3],
+            "GTEP": 27 + 4 * load - 0.1 * air,
+            "TIT": 1080 + 16 * load - 2 * load**2,
+            "TAT": 542 - 5 * load + 0.2 * air,
+            "TEY": 140 + 15 * load - 0.4 * air,
+            "CDP": 12.4 + load - 0.02 * air,
+        }
+    )
+    return sensors + rng.normal(size=sensors.shape) * [0.1, 0.2, 1, 0.3, 1.5, 1.2, 1, 0.07]
 
 
 def tennessee_eastman(folder) -> Runs:

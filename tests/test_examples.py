@@ -27,7 +27,13 @@ PRINTED_IN_NOTEBOOKS = {
         r"alarm since 2024-03-05 04:2\d:00, in \['flow'\]",
         r"stuck since 2024-03-05 07:40:00, in \['pressure'\]",
         r"missing since 2024-03-05 10:40:00, in \['current'\]",
-    ]
+    ],
+    "turbine_year.ipynb": [
+        r"with updates: [01]\.\d%",
+        r"Hours 54\d\d to 5899, gradual: TAT reads",
+        r"new sensor: (9\d|100)%",
+        r"after the rebaseline: [01]\.\d%",
+    ],
 }
 DEPRECATIONS_FAIL = "error::DeprecationWarning,error::FutureWarning"
 ENVIRONMENT = {**os.environ, "MPLBACKEND": "Agg", "PYTHONWARNINGS": DEPRECATIONS_FAIL}
