@@ -6,7 +6,7 @@ from generated_tables import generated_table
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from support import normal, rejected
+from support import labelled, normal, rejected
 
 from svdd import SVDD
 from svdd.sphere.neighbours import Neighbours
@@ -53,6 +53,35 @@ def test_a_far_cell_does_not_widen_the_kernel(value):
 def test_few_columns_get_the_rate(n_features, seed):
     model = SVDD(novelty=True).fit(normal(3000, n_features, seed))
     assert_holds(model, normal(4000, n_features, 9))
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 5])
+@pytest.mark.parametrize(("n_outliers", "shift"), [(20, 0.0), (200, 0.0), (50, 1.5)])
+def test_outliers_among_the_targets_leave_the_rate_alone(n_features, n_outliers, shift):
+    X, y = labelled(normal(1000, n_features), normal(n_outliers, n_features, 1) + shift)
+    model = SVDD(novelty=True).fit(X, y)
+    assert rejected(model, normal(4000, n_features, 2)) <= 0.075
+    assert rejected(model, normal(200, n_features, 3) - 10) == 1
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 5])
+@pytest.mark.parametrize("radius", [0.0, 1.9, 4.1, 9.0], ids=["hole", "rim", "edge", "far"])
+def test_outliers_beside_the_targets_are_rejected_within_the_rate(n_features, radius):
+    def ring(n_rows, radius, width, seed):
+        directions = normal(n_rows, n_features, seed)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        return directions * (radius + width * normal(n_rows, 1, seed + 10))
+
+    outliers = ring(20, radius, 0.1, 1)
+    model = SVDD(novelty=True).fit(*labelled(ring(1000, 3.0, 0.4, 0), outliers))
+    assert rejected(model, outliers) == 1
+    assert rejected(model, ring(4000, 3.0, 0.4, 2)) <= 0.075
+
+
+def test_outliers_with_a_hard_margin_do_not_give_way():
+    outliers = normal(100, 5, 1)
+    model = SVDD((0.05, 0), novelty=True).fit(*labelled(normal(300, 5), outliers))
+    assert rejected(model, outliers) == 1
 
 
 @pytest.mark.parametrize(("n_copies", "noise"), [(2, 1e-3), (2, 0.05), (3, 1e-9), (10, 1e-3)])

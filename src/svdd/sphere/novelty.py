@@ -62,7 +62,9 @@ def rejecting_unseen(
     log_level = _level_between(share, logs, weights)
     if math.isinf(log_level):  # no sum is positive, so take the solver's own level
         log_level = math.log(max(sphere.threshold + 1, FAINT_SUM)) - TIE
-    return _boundary_at(log_level, share, sphere)
+    # Once those sums fill the whole share, the outliers give way, unless their margin is hard.
+    is_crowded = negative_share > calibration.share and math.isfinite(sphere.costs.outlier)
+    return _boundary_at(log_level, share, sphere)._replace(is_crowded=bool(is_crowded))
 
 
 def _level_between(share: float, scores: Floats, weights: Floats) -> float:

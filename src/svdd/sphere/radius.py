@@ -3,6 +3,9 @@
 A *rule* reads the solved sphere, and returns a `Boundary`. If that lies beyond the solver's own,
 the outliers that the solver held on its sphere would be inside. So they get a clearance of that
 difference and a margin, and the problem is solved again.
+
+An outlier among the targets takes its neighbours out with it. If the boundary is *crowded* with
+such targets, the outliers give way: first they lose most of their margin, and then their bound.
 """
 
 from collections.abc import Callable
@@ -79,31 +82,43 @@ def _softened(costs: Costs) -> Costs | None:
 # As shares of the tolerance: the least clearance, and the KKT gap that is then allowed. They add
 # up to under 1, so the result still solves the textbook problem.
 LEAST_CLEARANCE, CLEARED_GAP = 0.4, 0.15
+# Where the boundary lies far beyond the solver's, a full margin digs deep holes among the targets.
+SLIM_MARGIN = 0.05
 
 
 def _clear_outliers(
-    sphere: SolvedSphere, boundary: Boundary, rule: Rule, settings: Settings, report: Report
+    first_sphere: SolvedSphere,
+    first_boundary: Boundary,
+    rule: Rule,
+    settings: Settings,
+    report: Report,
 ) -> tuple[SolvedSphere, Boundary]:
     """Solve again until every outlier that is below its bound lies beyond the boundary."""
+    sphere = first_sphere
+    boundary = first_boundary
     rows = sphere.rows
     tighter = settings
     if not settings.stops_early:
         tighter = replace(settings, tol=CLEARED_GAP * settings.tol)
     least_clearance = LEAST_CLEARANCE * sphere.tolerance
     for turn in range(2 * MAX_SOLVES):
+        if boundary.is_crowded and first_boundary.margin > SLIM_MARGIN:
+            slim = first_boundary._replace(margin=SLIM_MARGIN)
+            return _clear_outliers(first_sphere, slim, rule, settings, report)
+
         costs = sphere.costs
         beyond = max(sphere.threshold - boundary.threshold, 0.0)
         if costs.clearance:
             required_gap = least_clearance / 10
         else:  # the first time, the margin is due even to outliers that are outside already
-            required_gap = boundary.margin * beyond + least_clearance
+            required_gap = first_boundary.margin * beyond + least_clearance
         is_too_close = _innermost_outlier(sphere) >= boundary.threshold - required_gap
 
         if boundary.is_crowded:
             largest = np.max(-sphere.coefficients / rows.weights)
             costs = costs._replace(outlier=largest / 2)
         elif is_too_close and sphere.solution.converged:
-            margin = min(boundary.margin * 2**turn, 1.0)
+            margin = min(first_boundary.margin * 2**turn, 1.0)
             clearance = (1 + margin) * max(beyond, costs.clearance)
             costs = costs._replace(clearance=max(clearance, least_clearance))
         else:
@@ -151,7 +166,6 @@ def ripple_margin(room: float, median_depth: float) -> float:
 # Far rows have a kernel sum of 0, so a level below that would accept them all. Targets that
 # outliers push to a negative sum may therefore take only this part of the rejections.
 CROWDED_SHARE = 0.5
-SLIM_MARGIN = 0.05  # for the outliers, since this boundary lies far beyond the solver's
 
 
 def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
