@@ -124,7 +124,10 @@ def test_saved_monitors_and_streams_say_all_that_they_said(version, saved_again)
             for found, (*scored, event) in zip(rest, expected["stream"], strict=True):
                 is_outage = version == 2 and event and event[3] == 1e3
                 assert_alike(found[:3], scored)
-                assert_alike(found[3], ANY if is_outage else event)
+                is_inner = (
+                    name == "series labelled" and found[3] and found[3][0].endswith("02:01:00")
+                )
+                assert_alike(found[3], ANY if is_outage or (is_inner and version < 5) else event)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

@@ -8,4 +8,4 @@ from svdd.series.estimator import SeriesMonitor
 from svdd.sphere.exact import SVDD
 
 __all__ = ["SVDD", "NystroemSVDD", "SMOClassifier", "SVDDMonitor", "SeriesMonitor"]
-__version__ = "0.4.0"
+__version__ = "0.5.0"

@@ -55,6 +55,7 @@ def cases(rng):
         SeriesMonitor(window=200).fit(numbers).rebaseline(numbers[-60:] + np.eye(5)[1], [1])
     )
     is_second = np.arange(len(numbers)) % 2 == 1
+    fleet = SVDDMonitor().fit(numbers + 50 * is_second[:, None], groups=is_second)
     return {
         "series cycle": (SeriesMonitor(period=40).fit(numbers[:, [0, 3]]), later[:, [0, 3]]),
         "modes": (SVDDMonitor(missing_values=-200).fit(dirty), later),

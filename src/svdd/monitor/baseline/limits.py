@@ -66,7 +66,7 @@ class Limits(Plain, tag="limits"):
         if may_drift:
             tamed = np.clip(residuals, wander[0] - MOST_FOLLOWED, wander[1] + MOST_FOLLOWED)
             below, above = np.maximum(room, drift_room(tamed, sizes.ranges))
-        least = np.maximum(sizes.least_limits, _noise_limit(*residuals.shape, smoothing))
+        least = np.maximum(sizes.least_limits, _noise_limit(len(residuals), n_sensors, smoothing))
         return cls(np.fmin(low - below, -least), np.fmax(high + above, least), smoothing, wander)
 
     def smooth(self, residuals: Floats, starts: Mask, averages: Floats) -> Floats:

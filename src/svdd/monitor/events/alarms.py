@@ -157,7 +157,7 @@ class Alarms:
     def _continues(self, inner: Burst, alarm: Alarm) -> bool:
         if alarm.is_sudden:  # a return to normal has shares only by chance, in a row or two
             n_with_shares = inner.blame.sum() + alarm.sudden_shares.sum()
-            return inner.is_raised or 3 * n_with_shares > inner.hits + 1
+            return inner.is_raised or bool(3 * n_with_shares > inner.hits + 1)
         return self._has_own_column(inner) and alarm.shows_off(inner.first_column)
 
     def _has_own_column(self, burst: Burst) -> bool:
