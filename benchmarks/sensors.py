@@ -53,7 +53,7 @@ class Rates(NamedTuple):
 def quiet_screening():
     """Each fit warns of the rows that it sets aside, which would break up the tables."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(set aside|not watched)")
+        warnings.filterwarnings("ignore", ".*(set aside|not watched|in an event|unclear|time_zone)")
         yield
 
 

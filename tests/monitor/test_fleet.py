@@ -96,3 +96,13 @@ def test_recalibrating_a_fleet_uses_each_machine_s_model(kind):
     monitor = kind().fit(history, groups=groups).recalibrate(rated(4, 300, 1)[0], groups)
     assert 0 < alarm_rate(monitor, rated(4, 300, 2)[0], groups=groups) < 0.025
     assert monitor.offset_ > -2
+
+
+@both
+def test_whole_floats_name_the_same_machine_and_one_may_lack_a_sensor(kind):
+    X, groups = rated(3, 300, 0)
+    X[groups == 1, 0] = np.nan
+    monitor = kind().fit(X, groups=groups)
+    scores = monitor.score_samples(X, groups)
+    assert_allclose(monitor.score_samples(X, groups.astype(float)), scores)
+    assert alarm_rate(monitor, X, groups=groups) < 0.025

@@ -90,6 +90,8 @@ def test_what_is_refused_changes_nothing(kind):
     fleet = kind().fit(X + 50 * (X.index >= 500)[:, None], groups=X.index >= 500)
     with pytest.raises(ValueError, match="pass groups"):
         fleet.rebaseline(X)
+    with pytest.raises(ValueError, match=r"groups names \['typo'\], but the machines are"):
+        fleet.rebaseline(X, ["a"], groups="typo")
 
 
 @both

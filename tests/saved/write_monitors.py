@@ -66,10 +66,7 @@ def cases(rng):
         "series labelled": (SeriesMonitor(lags=0, drift=None).fit(numbers, y), later[:, :5]),
         "context": (SVDDMonitor(roles={0: "context"}).fit(numbers), later[:, :5]),
         "series rebaselined": (rebaselined, later[:, :5]),
-        "fleet": (
-            SVDDMonitor().fit(numbers + 50 * is_second[:, None], groups=is_second),
-            later[:, :5] + 50,
-        ),
+        "fleet": (fleet, later[:, :5].astype(float) + 50 * (np.arange(220) >= 170)[:, None]),
         "series drifting": (SeriesMonitor(lags=3, drift=[0]).fit(numbers[:, 2:3]), later[:, 2:3]),
     }
 

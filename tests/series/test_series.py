@@ -120,3 +120,22 @@ def test_scattered_faults_leave_the_runs_whole_and_runs_of_one_row_are_refused()
     assert alarm_rate(monitor, normal(4000, 2, 1)) < 0.025
     with pytest.raises(ValueError, match="Every run is too short"):
         SeriesMonitor().fit(X, groups=np.arange(2000))
+
+
+def test_a_sensor_that_was_read_seldom_may_be_read_often():
+    X = normal(2000, 3)
+    X[:1000, 0][np.arange(1000) % 20 > 0] = np.nan
+    assert alarm_rate(SeriesMonitor().fit(X[:1000]), X[1000:]) < 0.025
+
+
+def test_the_score_keeps_falling_with_the_size_of_a_lasting_fault():
+    X = slow(2200, 0, 0.9, 1) + 0.05 * normal(2200, 3)
+    monitor = SeriesMonitor().fit(X[:2000])
+    scores = [monitor.score_samples(X[2000:] + np.eye(3)[0] * size)[-1] for size in (0.5, 1, 2, 4)]
+    assert np.all(np.diff(scores) < 0)
+
+
+def test_sensors_that_all_shift_a_little_are_found():
+    X = normal(3000, 1) + normal(3000, 15, 1)
+    monitor = SeriesMonitor().fit(X[:2000])
+    assert alarm_rate(monitor, X[2000:] + 1.8 * X.std()) > 0.9

@@ -106,7 +106,11 @@ def group_names(groups: Column, n_rows: int) -> np.ndarray:
         return np.full(n_rows, "")
     if np.size(groups) != n_rows:
         raise ValueError(f"groups has shape {np.shape(groups)}, but X has {n_rows} rows.")
-    return np.asarray(groups).ravel().astype(str)
+    names = np.asarray(groups).ravel()
+    # A table with a gap turns whole numbers into floats, but machine 1.0 is still machine 1.
+    if names.dtype.kind == "f" and np.all((names == np.round(names)) & (np.abs(names) < 2**53)):
+        names = names.astype(np.int64)
+    return names.astype(str)
 
 
 def find_groups(groups: Column, n_rows: int) -> Indices | None:

@@ -256,7 +256,8 @@ class FittedMonitor(OutlierMixin, Estimator[MonitorModel]):
         raise_after : int, default=5
             The number of alarms in a row that raise an event.
         clear_after : int, default=10
-            The number of quiet rows in a row that clear it.
+            The number of quiet rows in a row that clear it. A row is not quiet while the sensor to
+            blame stays beyond 70% of its limit.
 
         Returns
         -------

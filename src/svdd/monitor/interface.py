@@ -138,7 +138,7 @@ class Monitor(Windowed, FittedMonitor):
             Healthy rows since the change: at least 50 of each group, or 100 of a new one.
         columns : list of names or positions, optional
             The sensors to move. By default, all that have shifted.
-        groups : array-like of shape (n_samples,), optional
+        groups : array-like of shape (n_samples,), or one name, optional
             Each row's machine. A group that has no model yet joins the fleet.
 
         Returns
@@ -152,7 +152,15 @@ class Monitor(Windowed, FittedMonitor):
             if groups is None and self._pools_machines:
                 raise ValueError("The monitor watches a fleet, so pass groups to name the machine.")
             recipe = self._recipe(rows)
+            if groups is not None and np.ndim(groups) == 0:
+                groups = np.full(rows.shape[0], groups)
             names = group_names(groups, rows.shape[0])
+            unknown = sorted(set(names.tolist()) - set(self.machines_))
+            if unknown and columns is not None and self._pools_machines:
+                raise ValueError(
+                    f"groups names {unknown}, but the machines are {self.machines_}. To add a "
+                    "machine, leave columns out."
+                )
             self.model_.pooled.scorer.columns.read(rows)  # so that an error names a row of X
             for name, own in rows_by_group(names).items():
                 acceptance = accept(self.model_, name, rows, own, columns, recipe)
@@ -167,8 +175,9 @@ class Monitor(Windowed, FittedMonitor):
         -------
         DataFrame
             A row for each ``column`` that moved, with its ``shift`` in its own units, its machine's
-            ``group``, and the number of ``rows`` that showed it. A new machine that needed no
-            shift, or got a model of its own, has one row with no column.
+            ``group``, and the number of ``rows`` that showed it. A new machine's shifts are from
+            the known machine that it is most like. If it needed none, or got a model of its own, it
+            has one row with no column.
         """
         summary = self.model_.pooled.recorded()
         return summary.as_frame(acceptance_table(self._accepted, summary.names)).to_native()

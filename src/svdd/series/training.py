@@ -64,7 +64,7 @@ def train_series(
         context = np.flatnonzero(varies & is_context)
         if len(judged) == 0:
             return []
-        return [sudden_block(rows, judged, context, states.dither, wanted.lags)]
+        return [sudden_block(rows, judged, context, states, wanted.lags)]
 
     everything = np.arange(len(values))
     shared = None if cycles else first_blocks(everything)  # the folds then prepare rows alike

@@ -52,6 +52,9 @@ class Column(NamedTuple):
             return self._mode(self._cells(), GIVEN)
         if role == CONTEXT:  # it is read as a mode if it looks like one, and else as a sensor
             guessed = self.guess()
+            if guessed.name == TIME and self.raw.dtype.kind not in REAL_KINDS:
+                remedy = "Give it the role 'time': cycles then explain the other columns."
+                raise CellError(f"X holds times as context in {self.where}", 0, remedy)
             return guessed._replace(reason=GIVEN) if guessed.name == MODE else Role(SENSOR, GIVEN)
         if role == TIME and not holds_times(self.raw, numbers=True):
             remedy = "Parse it first, or write its times as 2024-03-01 08:00."

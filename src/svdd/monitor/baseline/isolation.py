@@ -8,6 +8,7 @@ by reconstruction.
 import numpy as np
 
 from svdd.inputs.numbers import LARGEST_VALUE
+from svdd.monitor.baseline.limits import CEILING
 from svdd.monitor.baseline.model import Baseline, Comparison, Estimates, Inputs
 from svdd.runtime.arrays import Floats, Indices, Mask
 
@@ -26,8 +27,11 @@ def isolate(baseline: Baseline, comparison: Comparison, reach: float) -> tuple[C
     is_suspect = own.departures > SUSPECT * reach
     limits = baseline.limits
     bounds = reach * np.array([limits.low, limits.high])
+    suspicion = np.minimum(own.departures, CEILING) ** 2
+    # It takes a majority to outvote a sensor.
+    most = int(np.clip((len(baseline.targets) - 1) // 2, 1, MAX_CULPRITS))
     is_culprit, estimates = find_culprits(
-        baseline, own.inputs, own.estimates, is_suspect, bounds, own.departures**2, MAX_CULPRITS
+        baseline, own.inputs, own.estimates, is_suspect, bounds, suspicion, most
     )
     # The others' smoothed residuals still hold the culprit's effect, but their new ones do not.
     cleared = np.minimum(own.departures, limits.departures(estimates.residuals))

@@ -25,7 +25,7 @@ RANGE_ROOM = 0.2  # but it is at most this share of the sensor's range, whatever
 # Later rows inherit a residual of at most this many deviations, plus so many times the average.
 # So one wild reading hardly moves it, and several in a row move it ever faster.
 MOST_FOLLOWED = 3.0
-CEILING = 3.0  # times its limit, where it stops, so that the end of a vast fault soon shows
+CEILING = 3.0  # times the limit, beyond which none is inherited, so that a fault's end soon shows
 
 
 class Sizes(NamedTuple):
@@ -113,10 +113,10 @@ def _smooth(
     averages: Floats,
     out: Floats,
 ) -> None:
-    """``(1 - weight) average + weight residual``, between ``low`` and ``high``.
+    """``(1 - weight) average + weight residual``.
 
     ``out[0]`` takes each row's own residual in full. ``out[1]`` is the average that later rows
-    inherit, which takes no more than `MOST_FOLLOWED` allows.
+    inherit, which takes no more than `MOST_FOLLOWED` allows, and stays from ``low`` to ``high``.
     """
     for i in range(len(residuals)):
         for t in range(len(averages)):
@@ -132,5 +132,5 @@ def _smooth(
             followed = min(max(residual, floor), roof)
             kept = (1 - weight) * averages[t]
             averages[t] = min(max(kept + weight * followed, low[t]), high[t])
-            out[0, i, t] = min(max(kept + weight * residual, low[t]), high[t])
+            out[0, i, t] = kept + weight * residual
             out[1, i, t] = averages[t]

@@ -136,7 +136,7 @@ class Baseline(Plain, tag="baseline"):
 
     def sensitivity(self, reach: float) -> Floats:
         """The lasting shift of each target that is found, whichever way it goes."""
-        if reach >= CEILING and self.limits.smoothing < 1:  # no moving average gets that far
+        if reach >= CEILING and self.limits.smoothing < 1:  # no inherited average gets that far
             reach = np.inf
         either_way = self.sensitivity_terms[:, 0] * reach + self.sensitivity_terms[:, 1]
         return either_way.max(axis=0) * self.scales

@@ -8,6 +8,7 @@ departures    a sensor that is far from its expected value
 ranges        each column's level, against its own states
 levels        a sphere around the standardised levels: it sees small shifts that add up, and
               combinations that never came
+joint shift   in a series, in place of that sphere: small shifts that add up
 known faults  a classifier, where there are labels
 """
 
@@ -19,6 +20,7 @@ from svdd.monitor.detectors.base import Block, Detector
 from svdd.monitor.detectors.checks import Constants, Departures, Impossible, Modes, Ranges, Zeros
 from svdd.monitor.detectors.faults import KnownFaults
 from svdd.monitor.detectors.imputer import Imputer
+from svdd.monitor.detectors.joint import JointShift
 from svdd.monitor.detectors.sphere import Sphere
 from svdd.monitor.detectors.states import States
 from svdd.monitor.detectors.transforms import Whitening
@@ -83,22 +85,24 @@ def baseline_blocks(rows: Floats, states: States, given: Given, with_sphere: boo
     if len(watched) == 0:
         return blocks
     levels = first_level + watched
-    blocks.append(Block(levels, [_ranges(states, given.drift_room, watched)]))
+    own_levels = rows.take(levels, axis=1)
+    # A column that may drift counts for less, wherever columns are added up.
+    scale = np.hypot(np.hypot(states.deviations, states.dither), given.drift_room.max(axis=0))
+    standardising = Whitening.by_column(np.nanmean(own_levels, axis=0), scale[watched])
+    checks: list[Detector] = [_ranges(states, given.drift_room, watched)]
+    if not with_sphere:
+        checks.append(JointShift("joint shift", standardising))
+    blocks.append(Block(levels, checks))
 
     faults = given.faults[:, watched]
     faults = faults[~is_empty(faults)]
     if not with_sphere and len(faults) == 0:
         return blocks
-    imputer, X = Imputer.learn(rows.take(levels, axis=1), states.dither[watched])
-    whitening = imputer.whitening
+    imputer, X = Imputer.learn(own_levels, states.dither[watched])
     detectors: list[Detector] = []
     if with_sphere:
-        detectors.append(
-            Sphere.learn("levels", Whitening.by_column(whitening.mean, whitening.scale), X)
-        )
+        detectors.append(Sphere.learn("levels", standardising, X))
     if len(faults):
-        scale = np.hypot(whitening.scale, given.drift_room.max(axis=0)[watched])
-        standardising = Whitening.by_column(whitening.mean, scale)
         detectors.append(KnownFaults.learn(standardising, X, imputer.fill(faults)))
     return [*blocks, Block(levels, detectors, imputer)]
 

@@ -52,6 +52,7 @@ def _standardised(values: Floats) -> Floats:
     """The columns that vary, in robust standard deviations, with heavy tails drawn in."""
     nearest_bit = values > 0.5
     is_switch = ~(np.abs(values - nearest_bit) > SWITCH_NOISE).any(axis=0)
+    is_switch &= ~np.isnan(values).all(axis=0)  # one machine of a fleet may lack a sensor
     # A switch's unit is its whole step, however seldom it moves.
     scales = np.maximum(robust_scales(values), is_switch)
     varying = values[:, scales > 0]
