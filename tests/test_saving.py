@@ -74,21 +74,24 @@ def pinned_monitors(version):
     return pickle.loads(models), json.loads(expected)
 
 
-def as_listed_now(version, name, events):
-    """Format 2 listed an outage twice. Before format 5, fewer events opened during another."""
-    if version in (3, 4) and name == "series labelled":
-        inner = [121, 139, "alarm", ANY, [0, 1]]
-        return sorted([*events, inner], key=lambda event: event[0])
-    if (version, name) == (2, "series drifting"):
-        return [event for event in events if event[:3] != [130, 149, "alarm"]]
-    if (version, name) == (2, "modes"):
-        return [
-            [60, 128, "alarm", ANY, [0, 1]],
-            events[1],
-            [102, 122, "alarm", ANY, [1, 0]],
-            *events[2:],
-        ]
-    return events
+def as_listed_before(version, name, events):
+    """Before format 5, fewer sudden changes during an event were listed apart from it."""
+    listed = []
+    for event in events:
+        around = [e for e in listed if e[2] == event.kind == "alarm" and e[1] >= event.start]
+        if around and version < 5:
+            around[0][3] = max(around[0][3], event.peak)
+        else:
+            listed.append(list(event))
+    if (version, name) == (2, "modes"):  # its second column had the blame for that change too
+        listed[0][4] = listed[0][4][::-1]
+    return listed
+
+
+def without_repeated_outage(version, name, events):
+    """Format 2 listed an outage as an alarm too."""
+    is_repeat = (version, name) == (2, "series drifting")
+    return [event for event in events if not (is_repeat and event[:3] == [130, 149, "alarm"])]
 
 
 def assert_alike(found, expected):
@@ -104,6 +107,7 @@ def assert_alike(found, expected):
         assert found == expected
 
 
+@pytest.mark.filterwarnings("ignore:.*pooled baseline")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("saved_again", [False, True])
@@ -112,22 +116,23 @@ def test_saved_monitors_and_streams_say_all_that_they_said(version, saved_again)
     models = pickle.loads(pickle.dumps(models)) if saved_again else models
     for name, expected in pinned.items():
         X = np.array(expected["X"], object)
-        for what, found in results(models[name], X).items():
-            assert_alike(
-                found,
-                expected[what]
-                if what != "events"
-                else as_listed_now(version, name, expected[what]),
-            )
+        found = results(models[name], X)
+        found["events"] = as_listed_before(version, name, found["events"])
+        expected["events"] = without_repeated_outage(version, name, expected["events"])
+        for what, values in found.items():
+            assert_alike(values, expected[what])
         if "stream" in expected:
             rest = pushed(models[f"{name} stream"], X, range(PAUSE, len(X)))
-            for found, (*scored, event) in zip(rest, expected["stream"], strict=True):
+            has_inner_events = False
+            for reading, (*scored, event) in zip(rest, expected["stream"], strict=True):
                 is_outage = version == 2 and event and event[3] == 1e3
-                assert_alike(found[:3], scored)
-                is_inner = (
-                    name == "series labelled" and found[3] and found[3][0].endswith("02:01:00")
-                )
-                assert_alike(found[3], ANY if is_outage or (is_inner and version < 5) else event)
+                assert_alike(reading[:3], scored)
+                if is_outage:
+                    continue
+                assert bool(reading[3]) == bool(event)
+                # From the first inner event on, the outer one's peak and blame may differ.
+                has_inner_events |= bool(version < 5 and event and reading[3][0] > event[0])
+                assert_alike(reading[3], ANY if has_inner_events else event)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

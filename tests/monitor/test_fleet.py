@@ -59,7 +59,8 @@ def test_an_unseen_group_gets_the_pooled_model(kind):
     later = rated(6, 100, 1)[0][200:300]
     with pytest.warns(UserWarning, match="judged against the pooled baseline"):
         pooled = monitor.score_samples(later)
-    assert_allclose(monitor.score_samples(later, ["new"] * 100), pooled)
+    with pytest.warns(UserWarning, match="name others, such as 'new'"):
+        assert_allclose(monitor.score_samples(later, ["new"] * 100), pooled)
     assert_allclose(monitor.for_group().score_samples(later), pooled)
     assert np.mean(pooled < monitor.offset_) <= 0.05
     assert alarm_rate(monitor, 100 * later, groups=["new"] * 100) == 1

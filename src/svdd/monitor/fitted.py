@@ -19,7 +19,7 @@ from svdd.inputs.containers import (
     shaped_like,
 )
 from svdd.inputs.header import Header
-from svdd.inputs.labels import find_outliers
+from svdd.inputs.labels import find_outliers, group_names
 from svdd.inputs.numbers import check_shape
 from svdd.inputs.structure import refuse_sparse
 from svdd.inputs.times import find_times
@@ -411,13 +411,21 @@ class FittedMonitor(OutlierMixin, Estimator[MonitorModel]):
             return table.T.infer_objects()
         return table
 
-    def _warn_unless_grouped(self, groups: object) -> None:
+    def _warn_unless_grouped(self, groups: Any) -> None:
         self._check_fitted()
-        if groups is None and self._pools_machines:
-            warn(
-                "The history's groups are machines that differ, but these rows name none. So they "
-                "are judged against the pooled baseline, which sees only larger faults."
-            )
+        if not self._pools_machines:
+            return
+        cause = "name none"
+        if groups is not None:
+            names = group_names(np.ravel(groups), np.size(groups))
+            unknown = np.setdiff1d(names, self.machines_).tolist()
+            if not unknown:
+                return
+            cause = f"name others, such as {unknown[0]!r}"
+        warn(
+            f"The history's groups are machines that differ, but these rows {cause}. So they are "
+            "judged against the pooled baseline, which sees only larger faults."
+        )
 
     def _require_baseline(self, method: str) -> None:
         if not self.model_.has_baseline:

@@ -11,14 +11,12 @@ import numpy as np
 from svdd.monitor.detectors.base import Block
 from svdd.monitor.detectors.imputer import Imputer
 from svdd.monitor.detectors.sphere import Sphere
-from svdd.monitor.detectors.states import States
 from svdd.monitor.detectors.transforms import Projection
 from svdd.runtime.arrays import Floats, Indices, read_only
 from svdd.runtime.blas import serial_blas
 from svdd.runtime.jit import compiled, subroutine
 
 SPAN = 15  # the rows of a recent level; a step then stays sudden for long enough to raise an event
-MIN_CHANGES = 10
 WILD = 2.0  # times the largest change in training
 
 
@@ -105,7 +103,7 @@ class Changes(Block, tag="changes"):
 
 
 def sudden_block(
-    rows: Floats, judged: Indices, context: Indices, states: States, lags: int
+    rows: Floats, judged: Indices, context: Indices, dither: Floats, lags: int
 ) -> Changes:
     """A sphere around the whitened errors of a linear prediction of the ``judged`` changes.
 
@@ -115,15 +113,10 @@ def sudden_block(
     """
     n_judged = len(judged)
     numbers = np.concatenate([judged, context])
-    block_starts = len(states.dither) * np.arange(1, lags + 2)
+    block_starts = len(dither) * np.arange(1, lags + 2)
     columns = (block_starts[:, None] + numbers).ravel()
     changes = rows[:, columns]
-    # A sensor that was read too seldom to show its changes may change by its whole deviation.
-    is_shown = np.count_nonzero(np.abs(changes) > 0, axis=0) >= MIN_CHANGES
-    is_shown |= ~np.isnan(changes).any(axis=0)
-    dither = np.tile(states.dither[numbers], lags + 1)
-    deviations = np.tile(states.deviations[numbers], lags + 1)
-    imputer, X = Imputer.learn(changes, np.where(is_shown, dither, np.maximum(dither, deviations)))
+    imputer, X = Imputer.learn(changes, np.tile(dither[numbers], lags + 1))
 
     whitening = imputer.whitening
     with serial_blas():

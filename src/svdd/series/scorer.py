@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from svdd.inputs.containers import Rows
+from svdd.monitor.baseline.model import Comparison
 from svdd.monitor.events.evidence import Blame, blame_shares
 from svdd.monitor.scorer import Numbers, Past, Prepared, Scorer
-from svdd.runtime.arrays import Floats, Mask
+from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.series.changes import Changes, with_changes
 from svdd.series.cycles import Profile, courses, without_cycles
 from svdd.tables import daylight
@@ -89,27 +90,36 @@ class SeriesScorer(Scorer, tag="series scorer"):
         is_clear = is_sudden & (scores[is_alarm, -1] > limit + CLEARLY)
         sudden_shares = np.zeros(shares.shape)
         if not is_clear.any():
-            return Blame(shares, is_sudden, is_clear, sudden_shares)
+            return Blame(shares, is_sudden, sudden_shares)
 
         some = np.flatnonzero(is_alarm)[is_clear]
         rows = prepared.rows[some]
         n_numbers = len(self.typical)
-        present_changes = slice(n_numbers, 2 * n_numbers)
         contributions = np.zeros(rows.shape)
-        contributions[:, block.columns] = block.detectors[0].explain(block.read(rows))[1]
+        statistics, contributions[:, block.columns] = block.detectors[0].explain(block.read(rows))
+        # A smoothed score stays high for some rows after a change is over.
+        is_over = (statistics - self.scale.middles[-1]) * self.scale.gains[-1] <= limit + CLEARLY
 
-        inputs, estimates, _ = prepared.comparison.take(some)
-        after = rows[:, :n_numbers] - self.typical
-        after[:, self.baseline.targets] = (
-            inputs.observed - estimates.expected
-        ) * self.baseline.scales
-        before = after - rows[:, present_changes]
-        amounts = contributions[:, present_changes] * ~np.isnan(after)
-        has_returned = np.abs(after) < RETURNED * np.abs(before)
-        is_return = has_returned[np.arange(len(some)), amounts.argmax(axis=1)]
-        amounts[is_return] = 0.0
+        amounts = contributions[:, n_numbers : 2 * n_numbers] * ~np.isnan(rows[:, :n_numbers])
+        is_return = self._is_return(rows, prepared.comparison.take(some), amounts.argmax(axis=1))
+        amounts[is_return | is_over] = 0.0
         sudden_shares[is_clear] = blame_shares(self.columns.by_input(amounts))
-        return Blame(shares, is_sudden, is_clear, sudden_shares)
+        return Blame(shares, is_sudden, sudden_shares)
+
+    def _is_return(self, rows: Floats, comparison: Comparison, changed: Indices) -> Mask:
+        """Whether each row's sudden change, which is mostly in one number, is a fault's end."""
+        n_numbers = len(self.typical)
+        targets = self.baseline.targets
+        inputs, estimates, _ = comparison
+        after = rows[:, :n_numbers] - self.typical
+        after[:, targets] = (inputs.observed - estimates.expected) * self.baseline.scales
+        before = after - rows[:, n_numbers : 2 * n_numbers]
+        has_returned = (np.abs(after) < RETURNED * np.abs(before))[np.arange(len(rows)), changed]
+        # A neighbour may seem to change more than the sensor that came back. The smoothed
+        # departures are then still high, while the row's own are all within their limits.
+        smoothed = rows[:, -2 * n_numbers : -n_numbers].max(axis=1)
+        own = self.baseline.limits.departures(estimates.residuals).max(axis=1, initial=0.0)
+        return has_returned | ((smoothed > RETURNED) & (own < 1))
 
     def follow_cycles(self, bands: Floats, X: Rows, runs: Runs | None) -> None:
         if not self.profiles:

@@ -59,12 +59,16 @@ def train_series(
         return with_changes(steady, row_ages, no_past, SPAN, wanted.lags)
 
     def further_blocks(rows: Floats, states: States) -> list[Block]:
-        varies = states.varies & ~columns.is_label
+        # A sensor that is read too seldom to have a recent level has no changes to learn from.
+        n_numbers = values.shape[1]
+        changes = np.abs(rows[:, n_numbers : 2 * n_numbers])
+        has_changes = (changes > 0).any(axis=0) | ~np.isnan(changes).any(axis=0)
+        varies = states.varies & has_changes & ~columns.is_label
         judged = np.flatnonzero(varies & ~is_context)
         context = np.flatnonzero(varies & is_context)
         if len(judged) == 0:
             return []
-        return [sudden_block(rows, judged, context, states, wanted.lags)]
+        return [sudden_block(rows, judged, context, states.dither, wanted.lags)]
 
     everything = np.arange(len(values))
     shared = None if cycles else first_blocks(everything)  # the folds then prepare rows alike

@@ -15,7 +15,7 @@ MOST_ROAMING = 0.35  # of the range, so that a move well outside it still alarms
 # A history of fewer rows has shown too little of a slow column. That may go on until there are so
 # many, at this many times its usual pace.
 LONG_ENOUGH = 1000
-PACE_ROOM = 1.5
+PACE_ROOM = 1.75
 COARSE, FINE = 20, 80  # the numbers of stretches at which pace and roughness are measured
 
 
@@ -37,8 +37,10 @@ def drift_room(X: Floats, ranges: Floats, unexplained: Floats | float = 1.0) -> 
 
     roaming = ROAMING_ROOM * slow_share**2 * _roughness_beyond_noise(X, coarse, fine)
     roaming = np.minimum(roaming, MOST_ROAMING * ranges)
-    unfinished = slow_share * _unfinished(coarse, len(X))
-    together = slow_share * (1 - unexplained) * ranges
+    # The median ignores steps, so this is how far a column travelled by moving steadily.
+    travel = COARSE * np.median(np.abs(np.diff(coarse, axis=0)), axis=0)
+    unfinished = slow_share * PACE_ROOM * travel * max(LONG_ENOUGH / len(X) - 1, 0)
+    together = slow_share * (1 - unexplained) * np.minimum(travel, ranges)
     either_way = np.max([roaming, unfinished, together], axis=0)
     return np.maximum([_trend(-levels), _trend(levels)], either_way)
 
@@ -62,8 +64,3 @@ def _roughness_beyond_noise(X: Floats, coarse: Floats, fine: Floats) -> Floats:
 def _roughness(levels: Floats) -> Floats:
     """The third difference is near 0 on a smooth curve, and its median ignores a few steps."""
     return np.median(np.abs(np.diff(levels, 3, axis=0)), axis=0)
-
-
-def _unfinished(coarse: Floats, n_rows: int) -> Floats:
-    pace = np.median(np.abs(np.diff(coarse, axis=0)), axis=0) * len(coarse) / n_rows
-    return PACE_ROOM * pace * max(LONG_ENOUGH - n_rows, 0)

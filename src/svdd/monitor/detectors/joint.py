@@ -17,7 +17,7 @@ class JointShift(Detector, tag="joint shift"):
     transform: Whitening
 
     # Levels go further than a history shows, so it alarms only well beyond the held-out rows.
-    scaling = Scaling(least_spread=0.1, headroom=1.5, is_smoothed=True, has_margin=False)
+    scaling = Scaling(least_spread=0.1, headroom=1.5, is_check=True, is_smoothed=True)
 
     def statistic(self, X: Floats) -> Floats:
         return self.explain(X)[0]

@@ -85,14 +85,19 @@ def baseline_blocks(rows: Floats, states: States, given: Given, with_sphere: boo
     if len(watched) == 0:
         return blocks
     levels = first_level + watched
+    blocks.append(Block(levels, [_ranges(states, given.drift_room, watched)]))
+
     own_levels = rows.take(levels, axis=1)
-    # A column that may drift counts for less, wherever columns are added up.
-    scale = np.hypot(np.hypot(states.deviations, states.dither), given.drift_room.max(axis=0))
-    standardising = Whitening.by_column(np.nanmean(own_levels, axis=0), scale[watched])
-    checks: list[Detector] = [_ranges(states, given.drift_room, watched)]
-    if not with_sphere:
-        checks.append(JointShift("joint shift", standardising))
-    blocks.append(Block(levels, checks))
+    means = np.nanmean(own_levels, axis=0)
+    deviations = np.hypot(states.deviations, states.dither)[watched]
+    rooms = given.drift_room.max(axis=0)[watched]
+    is_steady = rooms < deviations  # the others will go further than the history shows
+    if not with_sphere and is_steady.any():
+        joint = JointShift(
+            "joint shift", Whitening.by_column(means[is_steady], deviations[is_steady])
+        )
+        blocks.append(Block(levels[is_steady], [joint]))
+    standardising = Whitening.by_column(means, np.hypot(deviations, rooms))
 
     faults = given.faults[:, watched]
     faults = faults[~is_empty(faults)]

@@ -33,7 +33,6 @@ class Alarm(NamedTuple):
     cells: Floats
     shares: Floats
     is_sudden: bool
-    is_clear: bool
     sudden_shares: Floats
 
     def shows_off(self, column: int) -> bool:
@@ -114,10 +113,11 @@ class Alarms:
         self.last_alarm = alarm.row
         outer = self.outer = self.outer or Burst(alarm.row, np.zeros(len(alarm.shares)))
 
-        if alarm.is_clear:
-            is_news = alarm.row - self.last_sudden > self.clear_after * self.stride
+        if alarm.sudden_shares.any():
+            since_change = alarm.row - max(self.last_sudden, outer.start)
+            is_news = since_change > self.clear_after * self.stride
             self.last_sudden = alarm.row
-            if is_news and outer.is_raised and alarm.sudden_shares.any():
+            if is_news and outer.is_raised:
                 self._close_inner()
                 self.inner = Burst(alarm.row, np.zeros(len(alarm.shares)))
 

@@ -16,8 +16,7 @@ class Blame(NamedTuple):
 
     shares: Floats  # of each input column
     is_sudden: Mask
-    is_clear: Mask  # so sudden that chance is no explanation
-    sudden_shares: Floats  # in a clear change that is no return to normal; 0 in any other row
+    sudden_shares: Floats  # in a clear, sudden change that is no return to normal; else 0
 
     @classmethod
     def none(cls, n_inputs: int) -> Self:
@@ -25,7 +24,7 @@ class Blame(NamedTuple):
 
     @classmethod
     def by_surges(cls, shares: Floats, is_surge: Mask) -> Self:
-        return cls(shares, is_surge, is_surge, shares * is_surge[:, None])
+        return cls(shares, is_surge, shares * is_surge[:, None])
 
 
 class Evidence(NamedTuple):
