@@ -14,7 +14,7 @@ from svdd.monitor.history.folds import Fold
 from svdd.monitor.history.history import History
 from svdd.monitor.pipeline.contributions import choose_examples
 from svdd.monitor.pipeline.scorer import PipelineScorer
-from svdd.monitor.pipeline.steps import blank_codes
+from svdd.monitor.pipeline.steps import blank_sentinels
 from svdd.monitor.pipeline.training import train_pipeline
 from svdd.monitor.sensitivity import smallest_shifts
 from svdd.monitor.training import MonitorFit
@@ -69,7 +69,7 @@ def train_own_model(
     missing: list[float | str],
     folds: Sequence[Fold],
 ) -> MonitorFit:
-    X = blank_codes(history.X, missing)
+    X = blank_sentinels(history.X, missing)
     outliers = np.flatnonzero(history.is_outlier)
     estimator, held_out = train_pipeline(template, X, history.normal, outliers, folds)
     pipeline = PipelineScorer.of(estimator, choose_examples(X[history.normal]), missing)

@@ -12,7 +12,7 @@ from svdd.inputs.containers import Rows, as_rows, with_columns
 from svdd.inputs.numbers import as_matrix
 from svdd.inputs.snapshots import Snapshot
 from svdd.monitor.pipeline.contributions import AffineSteps, swapped_contributions
-from svdd.monitor.pipeline.steps import all_columns, blank_codes, last_step, split, transform
+from svdd.monitor.pipeline.steps import all_columns, blank_sentinels, last_step, split, transform
 from svdd.runtime.arrays import Floats, Indices, Matrix, dense
 from svdd.sphere.model import SphereModel
 from svdd.sphere.scoring import noisy_batches
@@ -45,7 +45,7 @@ class PipelineScorer:
 
     def preprocess(self, X: Rows) -> Matrix:
         """The rows as the sphere sees them."""
-        transformed = transform(self.steps, blank_codes(X, self.missing))
+        transformed = transform(self.steps, blank_sentinels(X, self.missing))
         return as_matrix(as_rows(transformed))
 
     def scores(self, X: Rows, runs: Runs | None = None) -> Floats:
@@ -57,7 +57,7 @@ class PipelineScorer:
         """How much of each row's squared residual each of the caller's columns explains."""
         if self.steps:
             X = dense(X)
-        X = blank_codes(X, self.missing)
+        X = blank_sentinels(X, self.missing)
         Z = self.preprocess(X)
         residuals = map_rows(self.sphere.residuals, Z, self.n_jobs, Z.shape[1])
         if not self.steps:
@@ -76,7 +76,7 @@ class PipelineScorer:
 
     def noisy_scores(self, X: Rows, weights: Floats, runs: Runs | None = None) -> Floats:
         """The scores with noise in each column that holds measurements."""
-        X = blank_codes(X, self.missing)
+        X = blank_sentinels(X, self.missing)
         if sparse.issparse(X) or not self.steps:  # then every column does
             without_sentinels = replace(self, missing=[])
             batches = noisy_batches(as_matrix(X), weights)

@@ -71,7 +71,7 @@ def outlier_label_of(detector: BaseEstimator) -> object:
     return label
 
 
-def blank_codes(X: Rows, sentinels: list[float | str]) -> Rows:
+def blank_sentinels(X: Rows, sentinels: list[float | str]) -> Rows:
     """``X`` with NaN for the numeric sentinels, which mean that a value is missing."""
     if not sentinels or sparse.issparse(X):
         return X
