@@ -72,7 +72,8 @@ def median_distance(
 # A kernel of this share of the whole spread ranks novelties best on public tables.
 NARROW_SHARE = 0.35
 # Neighbourhoods are measured in a sample, for so many of its rows as give a quartile of the radii.
-N_SAMPLED, N_MEASURED = 4000, 250
+N_SAMPLED = 4000
+N_MEASURED = 250
 # The smallest cluster that is told from its surroundings: so many rows of that sample.
 SMALLEST_CLUSTER = 12
 

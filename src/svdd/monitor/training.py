@@ -10,7 +10,7 @@ from svdd.kernels.widths import SMALLEST_SPREAD
 from svdd.monitor.baseline.drift import drift_room
 from svdd.monitor.baseline.model import Baseline
 from svdd.monitor.baseline.stretches import quantiles
-from svdd.monitor.baseline.training import Parts, Rows, Settings, train_baseline
+from svdd.monitor.baseline.training import BaselineSettings, NormalRows, NumberRoles, train_baseline
 from svdd.monitor.baseline.unexpected import find_unexpected
 from svdd.monitor.cross_fitting import CrossFit, cross_fit
 from svdd.monitor.detectors.base import Block, Detectors
@@ -38,7 +38,7 @@ class MonitorFit(NamedTuple):
 class Design(NamedTuple):
     """What differs between the two default monitors."""
 
-    settings: Settings
+    settings: BaselineSettings
     screen: bool
     free: Sequence[int]  # the numbers whose level may go anywhere
     # From the rows to learn from, to the first blocks of every prepared row.
@@ -54,7 +54,7 @@ class Trained(NamedTuple):
     drift_room: Floats
 
 
-def train_scorer(history: History, columns: Columns, rows: Rows, design: Design) -> Trained:
+def train_scorer(history: History, columns: Columns, rows: NormalRows, design: Design) -> Trained:
     """Fit the baseline and then the detectors, on the same folds."""
     values = rows.values
     n_numbers = values.shape[1]
@@ -66,8 +66,8 @@ def train_scorer(history: History, columns: Columns, rows: Rows, design: Design)
     is_free = np.isin(np.arange(n_numbers), design.free)
     is_sensor = np.arange(n_numbers) < len(columns.sensors)
 
-    parts = Parts(is_sensor, columns.is_label, is_context, is_free)
-    baseline, departures = train_baseline(rows, states, parts, design.settings)
+    roles = NumberRoles(is_sensor, columns.is_label, is_context, is_free)
+    baseline, departures = train_baseline(rows, states, roles, design.settings)
     levels = baseline.levels(values)
     has_level = ~(columns.is_label | is_context | is_free)
     room = np.zeros((2, n_numbers))
@@ -117,8 +117,8 @@ def train_by_row(
     """The default score of `SVDDMonitor`."""
     values = history.values
     starts = np.arange(len(values)) == 0
-    rows = Rows(values, np.empty((len(values), 0)), starts, folds)
-    settings = Settings(has_past=False, smoothing=1.0, may_drift=True)
+    rows = NormalRows(values, np.empty((len(values), 0)), starts, folds)
+    settings = BaselineSettings(has_past=False, smoothing=1.0, may_drift=True)
     design = Design(settings, screen, [], lambda _: values, lambda *_: [])
     trained = train_scorer(history, columns, rows, design)
     scorer = trained.scorer

@@ -56,12 +56,17 @@ class Whitener(OneToOneFeatureMixin, TransformerMixin, Estimator[Whitening]):
             rows = as_rows(X)
             values = refuse_sparse(as_matrix(rows), SPARSE_REMEDY)
             states = States.of(values)
-            unit = np.abs(values[0]) + (values[0] == 0) * (states.deviations.max() or 1.0)
+            # A constant column may be rounded by a share of its size. At 0, it borrows a size.
+            borrowed_size = states.deviations.max() or 1.0
+            unit = np.where(values[0] == 0, borrowed_size, np.abs(values[0]))
             dither = np.where(states.varies, states.dither, ROUNDING * unit)
             model = Whitening.learn(thin(values, MAX_ROWS), dither)
             Header.of(type(self), rows).publish(self)
-            self.mean_, self.scale_, self.components_ = model.mean, model.scale, model.components
-            self.gains_, self.base_gains_ = model.gains, model.base_gains
+            self.mean_ = model.mean
+            self.scale_ = model.scale
+            self.components_ = model.components
+            self.gains_ = model.gains
+            self.base_gains_ = model.base_gains
         return self
 
     def transform(self, X: Data) -> Floats:

@@ -13,7 +13,8 @@ from svdd.sphere.parameters import PerClass
 MAX_COMPONENTS = 4096  # a projection holds a few square matrices of this size
 SAMPLE_ROWS = 2**15  # an exact sphere on so many takes about a second
 # Wide data gets fewer rows, so that a sample stays near 64 MB, but no fewer than the second.
-SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 2**23, 2**13
+SAMPLE_VALUES = 2**23
+FEWEST_SAMPLE_ROWS = 2**13
 
 
 class NystroemSVDD(SphereDetector):

@@ -93,7 +93,8 @@ class Refinement:
 
 # Bins are even within `FINEST` of the expected radius. Beyond, each is 0.4% wider than the last,
 # so that they reach from the centre to distances far beyond the sphere.
-BINS_PER_E_FOLD, N_BINS = 256, 2**14
+BINS_PER_E_FOLD = 256
+N_BINS = 2**14
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ from svdd.sphere.training import LabelledRows, SphereFit, solve_exactly
 N_REFINEMENTS = 2  # the second undoes what a poor first boundary did
 # Landmarks may not reach the rows of a heavy tail that set the radius. A sigma that the user left
 # open then grows by this factor, so many times at most.
-WIDENING, MAX_WIDENINGS = 4, 10
+WIDENING = 4
+MAX_WIDENINGS = 10
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,13 @@ class SeriesMonitor(Monitor):
         check_number("smoothing", self.smoothing, 0, 1, "(]")
         if X.shape[0] < self.lags + 2:
             raise ValueError(f"lags={self.lags} needs more rows than n_samples={X.shape[0]}.")
-        return Recipe(self._train, self._train, self.screen, True, time_zone=self.time_zone)
+        return Recipe(
+            train=self._train,
+            train_machine=self._train,
+            screen=self.screen,
+            follows_time=True,
+            time_zone=self.time_zone,
+        )
 
     def _train(
         self, history: History, columns: Columns | None, groups: Indices | None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svdd.monitor.baseline.training import Rows, Settings
+from svdd.monitor.baseline.training import BaselineSettings, NormalRows
 from svdd.monitor.detectors.base import Block
 from svdd.monitor.detectors.states import States
 from svdd.monitor.history.folds import N_FOLDS, Fold
@@ -72,7 +72,9 @@ def train_series(
 
     everything = np.arange(len(values))
     shared = None if cycles else first_blocks(everything)  # the folds then prepare rows alike
-    settings = Settings(has_past=True, smoothing=wanted.smoothing, may_drift=wanted.free is None)
+    settings = BaselineSettings(
+        has_past=True, smoothing=wanted.smoothing, may_drift=wanted.free is None
+    )
     design = Design(
         settings,
         wanted.screen,
@@ -80,7 +82,7 @@ def train_series(
         first_blocks if shared is None else lambda _: shared,
         further_blocks,
     )
-    rows = Rows(values, _held_out_cycles(cycles, clock, folds, values), kept.starts, folds)
+    rows = NormalRows(values, _held_out_cycles(cycles, clock, folds, values), kept.starts, folds)
     trained = train_scorer(history, columns, rows, design)
     learned = np.setdiff1d(everything, trained.unexpected, assume_unique=True)
     profiles = [cycle.profile(learned) for cycle in cycles]

@@ -21,7 +21,8 @@ from svdd.sphere.neighbours import Neighbours
 
 # With this many rows below the level, the standard error of its rate is 6% of that rate. Weights
 # are capped so that they leave it no worse than 18%.
-ROWS_BELOW_LEVEL, FEWEST_BELOW_LEVEL = 250, 30
+ROWS_BELOW_LEVEL = 250
+FEWEST_BELOW_LEVEL = 30
 # No cap reaches the lightest rows, which hold this share of the weight together.
 FADING_SHARE = 0.002
 # A vote that exceeds its row's weight holds at most this part of the share to be rejected.

@@ -15,7 +15,8 @@ N_NEIGHBOURS = 13
 COPY_GAP = 3
 # Merging sorts the rows along a line, on which close rows stay close. So the neighbours of a slab
 # of that order are sought in the slab and within this margin of it, which keeps the time linear.
-SLAB_ROWS, MARGIN_ROWS = 256, 2048
+SLAB_ROWS = 256
+MARGIN_ROWS = 2048
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ def solve_to_boundary(
 
 
 # Each further solve lets this many times more targets out. All of them would leave no sphere.
-SOFTENING, MOST_OUTSIDE = 4, 0.8
+SOFTENING = 4
+MOST_OUTSIDE = 0.8
 
 
 def _softened(costs: Costs) -> Costs | None:
@@ -81,7 +82,8 @@ def _softened(costs: Costs) -> Costs | None:
 
 # As shares of the tolerance: the least clearance, and the KKT gap that is then allowed. They add
 # up to under 1, so the result still solves the textbook problem.
-LEAST_CLEARANCE, CLEARED_GAP = 0.4, 0.15
+LEAST_CLEARANCE = 0.4
+CLEARED_GAP = 0.15
 # Where the boundary lies far beyond the solver's, a full margin digs deep holes among the targets.
 SLIM_MARGIN = 0.05
 
@@ -153,7 +155,8 @@ def clear_of_ripples(sphere: SolvedSphere) -> Boundary:
 
 # With few columns, a narrow sigma leaves the inside of the sphere flat, and ripples in it would
 # reject the densest rows. Both figures are shares of how far the level could move at most.
-FLAT_DEPTH, RIPPLE_MARGIN = 0.25, 0.015
+FLAT_DEPTH = 0.25
+RIPPLE_MARGIN = 0.015
 
 
 def ripple_margin(room: float, median_depth: float) -> float:
@@ -202,7 +205,8 @@ def rejecting(share: float, sphere: SolvedSphere) -> Boundary:
 
 # Rows that tie are all rejected or all accepted. Accepting them is fine if it leaves this much of
 # the share. A block that would multiply the share by more than the second is a normal state.
-NEAR_ENOUGH, LARGEST_BLOCK = 0.8, 4
+NEAR_ENOUGH = 0.8
+LARGEST_BLOCK = 4
 
 
 def should_reject_ties(share: float, without_ties: float, with_ties: float) -> bool:

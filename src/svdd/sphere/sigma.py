@@ -50,7 +50,8 @@ class Tuned(NamedTuple):
 
 N_MEDIAN_ROWS = 100  # enough for the median distance that tuning starts from
 # The default range, in median distances. Beyond the top, a radial kernel is as good as linear.
-LOWEST_SIGMA, HIGHEST_SIGMA = 1e-12, 30
+LOWEST_SIGMA = 1e-12
+HIGHEST_SIGMA = 30
 SAMPLE_TOL = 1e-4  # a sample's share of support vectors is no more accurate than this leaves it
 
 

@@ -7,7 +7,8 @@ from svdd.kernels.distances import Distances
 from svdd.runtime.arrays import Floats, Indices, Matrix
 
 # A row's isolation is its distance to the third nearest of 128 typical rows: 2% of the data.
-N_TYPICAL, N_NEAR = 128, 3
+N_TYPICAL = 128
+N_NEAR = 3
 # A stray is this many times more isolated than nine typical rows in ten.
 STRAY_RATIO = 3
 

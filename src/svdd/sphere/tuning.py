@@ -21,13 +21,15 @@ from svdd.runtime.progress import Report
 from svdd.sphere.fitting import Costs, Guess, TrainingSet, solve_sphere, support_fraction
 
 # The first step in log sigma, and the same from the sigma of a fit on similar rows.
-FIRST_STEP, CLOSE_STEP = math.log(2.0), math.log(1.05)
+FIRST_STEP = math.log(2.0)
+CLOSE_STEP = math.log(1.05)
 RESOLUTION = 2e-3  # in log sigma; a narrower bracket holds a jump in the share, and no root
 N_FREE_TRIALS = 8  # after these, the lines are not trusted, and each trial halves the bracket
 EDGE = 0.05  # the share of the bracket that a trial keeps clear of at each end, so that it shrinks
 USUAL_TRIALS = 6  # sets the pace of the progress bar
 # A trial meets the goal within half a row or this share of the goal, but no more than MAX_MISS.
-RELATIVE_MISS, MAX_MISS = 0.01, 0.004
+RELATIVE_MISS = 0.01
+MAX_MISS = 0.004
 PLATEAU = 0.9  # a step that leaves this much of the mismatch is followed by a longer one
 
 

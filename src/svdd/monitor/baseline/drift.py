@@ -16,7 +16,9 @@ MOST_ROAMING = 0.35  # of the range, so that a move well outside it still alarms
 # many, at this many times its usual pace.
 LONG_ENOUGH = 1000
 PACE_ROOM = 1.75
-COARSE, FINE = 20, 80  # the numbers of stretches at which pace and roughness are measured
+# The numbers of stretches at which pace and roughness are measured.
+COARSE = 20
+FINE = 80
 
 
 def drift_room(X: Floats, ranges: Floats, unexplained: Floats | float = 1.0) -> Floats:

@@ -26,7 +26,7 @@ LEAST_LIMIT = 0.75  # of a sensor's resolution: a whole step that lasts may alar
 FOUND = 0.97  # the share of the rows on which a shift by the sensitivity raises an alarm
 
 
-class Rows(NamedTuple):
+class NormalRows(NamedTuple):
     """The normal rows, in time order."""
 
     values: Floats
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     folds: Sequence[Fold]
 
 
-class Parts(NamedTuple):
+class NumberRoles(NamedTuple):
     """What each number may do in the baseline."""
 
     is_sensor: Mask
@@ -44,28 +44,28 @@ class Parts(NamedTuple):
     is_free: Mask  # its level may go anywhere, so it is neither judged nor a predictor
 
 
-class Settings(NamedTuple):
+class BaselineSettings(NamedTuple):
     has_past: bool
     smoothing: float
     may_drift: bool
 
 
 def train_baseline(
-    rows: Rows, states: States, parts: Parts, settings: Settings
+    rows: NormalRows, states: States, roles: NumberRoles, settings: BaselineSettings
 ) -> tuple[Baseline, Floats]:
     """The baseline, and the held-out departures of its targets."""
     values = rows.values
-    varies = parts.is_sensor & states.varies
-    targets = np.flatnonzero(varies & ~parts.is_context)
+    varies = roles.is_sensor & states.varies
+    targets = np.flatnonzero(varies & ~roles.is_context)
     if len(targets) == 0:
         return Baseline.empty(), np.empty((len(values), 0))
 
     context = None
-    if (varies & parts.is_context).any():
+    if (varies & roles.is_context).any():
         movable = targets[states.n_values[targets] > 2]
-        context = Context.learn(values, np.flatnonzero(varies & parts.is_context), movable)
-    predictors = np.flatnonzero(varies & ~parts.is_free)
-    features = Features.learn(values, predictors, np.flatnonzero(parts.is_label), settings.has_past)
+        context = Context.learn(values, np.flatnonzero(varies & roles.is_context), movable)
+    predictors = np.flatnonzero(varies & ~roles.is_free)
+    features = Features.learn(values, predictors, np.flatnonzero(roles.is_label), settings.has_past)
 
     means = np.nanmean(values[:, targets], axis=0)
     scales = states.deviations[targets]
@@ -90,7 +90,7 @@ def train_baseline(
     least_limits = LEAST_LIMIT * resolutions / widest
     sizes = Sizes(1 / widest, ranges / widest, least_limits)
     limits = Limits.learn(residuals, rows.starts, settings.smoothing, sizes, settings.may_drift)
-    freedom = np.where(parts.is_free[targets], np.inf, 0.0)
+    freedom = np.where(roles.is_free[targets], np.inf, 0.0)
     limits = replace(limits, low=limits.low - freedom, high=limits.high + freedom)
     smoothed = limits.smooth(residuals, rows.starts, np.zeros(len(targets)))
 
@@ -119,7 +119,7 @@ def _assignment(folds: Sequence[Fold], n_rows: int) -> Indices:
     return ranks * min(len(used), N_FOLDS) // len(used)
 
 
-def _batches(features: Features, rows: Rows) -> Iterator[tuple[slice, Floats]]:
+def _batches(features: Features, rows: NormalRows) -> Iterator[tuple[slice, Floats]]:
     """The features of all the rows, which would not fit in memory at once."""
     past = features.no_past()
     n_features = features.n_own + rows.cycles.shape[1]
@@ -128,7 +128,7 @@ def _batches(features: Features, rows: Rows) -> Iterator[tuple[slice, Floats]]:
 
 
 def _held_out(
-    regressions: Regressions, features: Features, rows: Rows, assignment: Indices
+    regressions: Regressions, features: Features, rows: NormalRows, assignment: Indices
 ) -> Prediction:
     n_targets, n_members, _ = regressions.predictors.shape
     members = [regressions.member(number) for number in range(n_members)]

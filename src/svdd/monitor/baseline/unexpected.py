@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from svdd.inputs.batches import batches
 from svdd.monitor.baseline.model import Baseline
-from svdd.monitor.baseline.training import Rows
+from svdd.monitor.baseline.training import NormalRows
 from svdd.monitor.history.outliers import in_stretch
 from svdd.monitor.history.screening import MIN_ROWS
 from svdd.runtime.arrays import Floats, Mask
@@ -19,7 +19,7 @@ MOST_UNEXPECTED = 0.05  # of the rows; more are part of normal operation
 MARGIN_ROWS = 8  # on each side, since smoothing shows a stretch late, and its end is a change too
 
 
-def find_unexpected(baseline: Baseline, rows: Rows, held_out: Floats) -> Mask:
+def find_unexpected(baseline: Baseline, rows: NormalRows, held_out: Floats) -> Mask:
     """``held_out`` are the rows' departures under the regressions that did not see them."""
     is_far = _in_far_stretch(held_out)
     if is_far.any():  # a load that only one fold had is far too, but the whole ensemble knows it
@@ -33,7 +33,7 @@ def _in_far_stretch(departures: Floats) -> Mask:
     return in_stretch(departures.max(axis=1, initial=0.0) > UNEXPECTED)
 
 
-def _departures(baseline: Baseline, rows: Rows) -> Floats:
+def _departures(baseline: Baseline, rows: NormalRows) -> Floats:
     past = baseline.no_past()
     parts = []
     for batch in batches(rows.values, baseline.features.n_own):

@@ -144,7 +144,8 @@ class Alarms:
             self._close_inner()
         is_waiting = self.inner is not None and not self.inner.is_raised
         if self.outer is not None and not is_waiting and self._is_over(self.outer, row):
-            self.closed += [self.outer] if self.outer.is_raised else []
+            if self.outer.is_raised:
+                self.closed.append(self.outer)
             self.outer = self.inner
             self.inner = None
 
@@ -172,7 +173,8 @@ class Alarms:
 
     def _close_inner(self) -> None:
         """If it was too short to be an event, its rows belong to the outer one."""
-        inner, self.inner = self.inner, None
+        inner = self.inner
+        self.inner = None
         if inner is None or self.outer is None:
             return
         if inner.is_raised:

@@ -4,7 +4,8 @@ import numpy as np
 
 from svdd.runtime.arrays import Floats
 
-SUDDEN, GRADUAL = "sudden", "gradual"
+SUDDEN = "sudden"
+GRADUAL = "gradual"
 LOOK_BACK = 40  # rows; it is well over the time that a smoothed residual takes to follow a step
 MIN_ROWS = 10
 CLEARLY = 3.0  # times the noise's variance, by which a step must fit better than a ramp

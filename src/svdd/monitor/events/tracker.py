@@ -86,7 +86,8 @@ class Tracker:
         if has_alarms or self.alarms.outer is not None:
             self._follow_alarms(evidence, is_outage, runs, breaks)
         self._remember(evidence.cells, breaks)
-        closed, self.alarms.closed = self.alarms.closed, []
+        closed = self.alarms.closed
+        self.alarms.closed = []
         return [_alarm_event(burst) for burst in closed] + spell_events
 
     def open_events(self) -> list[Event]:
