@@ -31,6 +31,7 @@ SECTIONS = {
     "deployment": breadth.deployment,
     "earlier": earlier.run,
     "earlier-svr": earlier.regression,
+    "earlier-monitors": earlier.monitors,
     "earlier-novelty": narrow.against_earlier,
     "neighbours": narrow.against_neighbours,
     "stopping": narrow.against_optimum,

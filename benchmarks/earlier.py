@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -187,3 +188,41 @@ def regression(source):
     for (name, (X, _)), ratio in zip(sets.items(), ratios, strict=True):
         row(f"{name}, {X.shape[0]:,} x {X.shape[1]}", times(ratio))
     row("**Geometric mean**", times(*ratios))
+
+
+MONITOR_SHAPES = (4000, 5), (4000, 30), (2000, 150), (1000, 500), (100_000, 10)
+N_PUSHES = 200
+
+
+def _monitor_costs(kind, shapes):
+    """For each shape: the seconds to fit, to predict and to push, and a fit's peak memory."""
+    costs = []
+    for n_rows, n_columns in shapes:
+        rng = np.random.default_rng(0)
+        mixing = rng.normal(size=(n_columns // 5, n_columns))
+        X = rng.normal(size=(n_rows, len(mixing))) @ mixing
+        X += 0.3 * rng.normal(size=X.shape)
+        monitor = getattr(svdd, kind)()
+        monitor.fit(X[:300, :5]).predict(X[:300, :5])  # loads compiled code
+        fit = seconds(partial(monitor.fit, X), repeats=3, budget=1)
+        predict = seconds(partial(monitor.predict, X), repeats=5, budget=0.3)
+        score_one = monitor.stream().push if kind == "SeriesMonitor" else monitor.predict
+        one_row = seconds(partial(score_one, X[:1]), repeats=N_PUSHES)
+        tracemalloc.start()
+        monitor.fit(X)
+        costs.append([fit, predict, one_row, tracemalloc.get_traced_memory()[1]])
+        tracemalloc.stop()
+    return costs
+
+
+def monitors(source):
+    """Here a figure is today's cost over the earlier one, so less is better."""
+    if source.earlier_commit is None:
+        print("This section needs --against COMMIT.")
+        return
+    row = table("Cost over the earlier one", "Fit", "`predict`", "One row", "Peak memory")
+    with checked_out(source.earlier_commit) as folder:
+        for kind in "SeriesMonitor", "SVDDMonitor":
+            costs = 1 / in_turns(folder, _monitor_costs, kind, MONITOR_SHAPES)
+            for (n_rows, n_columns), ratios in zip(MONITOR_SHAPES, costs, strict=True):
+                row(f"{kind}, {n_rows:,} x {n_columns}", *(f"{ratio:.2f}" for ratio in ratios))
