@@ -4,7 +4,7 @@ import numpy as np
 
 from svdd.monitor.baseline.regression import Regressions
 from svdd.monitor.baseline.selection import choose_predictors
-from svdd.runtime.arrays import Floats, Indices
+from svdd.runtime.arrays import Floats, Indices, Mask
 from svdd.runtime.blas import serial_blas
 
 # Each target takes the penalty with the least held-out error. The last one predicts a constant.
@@ -21,36 +21,41 @@ def fit_regressions(
     """Regress the ``standard`` readings of the numbers ``targets``. ``folds`` number the rows."""
     n_features = features.shape[1]
     table = np.hstack([features, standard])
-    is_complete = ~np.isnan(table).any(axis=1)
-    tests = [folds == fold for fold in range(folds.max() + 1)]
-    share_complete = min(is_complete[test].mean() for test in tests)
-    filled = table if share_complete >= LEAST_KEPT else _with_means_in_gaps(table)
     own = n_features + np.arange(len(targets))
+    tests = [folds == fold for fold in range(folds.max() + 1)]
+    is_complete = ~np.isnan(table).any(axis=1)
+    share_complete = min(is_complete[test].mean() for test in tests)
+    # If complete rows are too few to choose predictors by, a gap takes its column's mean.
+    filled = table if share_complete >= LEAST_KEPT else _with_means_in_gaps(table)
+    is_used = ~np.isnan(filled).any(axis=1)
 
-    members = []
+    def sums_of_products(is_wanted: Mask) -> Floats:
+        rows = filled[is_wanted & is_used]
+        return rows.T @ rows
+
+    def member(is_test: Mask, overall: Floats) -> tuple[Indices, Floats, Floats]:
+        """Its predictors, and their sums of products in the other folds and in its own."""
+        tested = sums_of_products(is_test)
+        trained = overall - tested if len(tests) > 1 else tested
+        chosen = choose_predictors(trained, sources, targets, n_features)
+        columns = np.column_stack([chosen, own])
+        if share_complete < MOSTLY:
+            return _complete_cases(table, columns, is_test)
+        places = columns[:, :, None], columns[:, None, :]
+        return chosen, trained[places], tested[places]
+
     with serial_blas():
-        products = []
-        for test in tests:
-            # If complete rows are too few to choose predictors by, a gap takes its column's mean.
-            rows = table[test & is_complete] if share_complete >= LEAST_KEPT else filled[test]
-            products.append(rows.T @ rows)
-        all_products = np.sum(products, axis=0)
-        for test, tested in zip(tests, products, strict=True):
-            trained = all_products - tested if len(tests) > 1 else tested
-            n_trained = trained[0, 0]  # feature 0 is the constant
-            chosen = choose_predictors(trained / n_trained, sources, targets, n_features, n_trained)
-            columns = np.column_stack([chosen, own])
-            if share_complete >= MOSTLY:
-                places = columns[:, :, None], columns[:, None, :]
-                members.append((chosen, trained[places], tested[places]))
-            else:
-                members.append(_complete_cases(table, columns, test))
+        overall = sums_of_products(is_used)
+        members = [member(is_test, overall) for is_test in tests]
+        del overall  # on a wide table, it is the largest array here
         predictors, trained, tested = (
-            np.stack(part, axis=1) for part in zip(*members, strict=True)
+            np.stack(each, axis=1) for each in zip(*members, strict=True)
         )
+        del members
         size = (predictors > 0).sum(axis=2).max(initial=0) + 1
         used = np.r_[:size, -1]
-        trained, tested = (part[:, :, used[:, None], used] for part in (trained, tested))
+        trained = trained[:, :, used[:, None], used]
+        tested = tested[:, :, used[:, None], used]
         return _best_ridges(predictors[:, :, :size], trained, tested)
 
 
@@ -61,7 +66,7 @@ def _with_means_in_gaps(table: Floats) -> Floats:
 
 
 def _complete_cases(
-    table: Floats, columns: Indices, is_test: np.ndarray
+    table: Floats, columns: Indices, is_test: Mask
 ) -> tuple[Indices, Floats, Floats]:
     """Each target's predictors and sums of products, from the rows that have all of them."""
     predictors = np.zeros_like(columns[:, :-1])

@@ -10,25 +10,25 @@ MAX_PREDICTORS = 16
 LEAST_VARIANCE = 1e-4  # that a feature must add to the chosen ones; it keeps near copies out
 
 
-def choose_predictors(
-    moments: Floats, sources: Indices, targets: Indices, n_features: int, n_rows: int
-) -> Indices:
+def choose_predictors(sums: Floats, sources: Indices, targets: Indices, n_features: int) -> Indices:
     """A row of features for each target, best first. It begins with feature 0, which also pads it.
 
-    ``moments`` are the mean products of the features and then the targets. ``targets`` are the
+    ``sums`` are those of the products of the features and then the targets. ``targets`` are the
     numbers that those are, to compare with the features' ``sources``.
     """
+    n_rows = sums[0, 0]  # feature 0 is the constant
     # By chance, the best of p features explains about 2 log(p) / n of what is left.
     least_share = 2 * np.log(n_features + 1) / n_rows
     chosen = np.zeros((len(targets), 1 + MAX_PREDICTORS), np.intp)
     basis = np.empty((1 + MAX_PREDICTORS, n_features))
-    _select(moments, sources, targets, least_share, basis, np.empty((2, n_features)), chosen)
+    scratch = np.empty((2, n_features))
+    _select(sums, sources, targets, least_share, basis, scratch, chosen)
     return chosen
 
 
 @compiled
 def _select(
-    moments: Floats,
+    sums: Floats,
     sources: Indices,
     targets: Indices,
     least_share: float,
@@ -45,12 +45,13 @@ def _select(
     n_features = basis.shape[1]
     variances = scratch[0]
     covariances = scratch[1]
+    least_variance = LEAST_VARIANCE * sums[0, 0]  # here, all are sums over the rows
     for t in range(len(targets)):
-        unexplained = moments[n_features + t, n_features + t]
+        unexplained = sums[n_features + t, n_features + t]
         for f in range(n_features):
             is_own = sources[0, f] == targets[t] or sources[1, f] == targets[t]
-            variances[f] = 0.0 if is_own else moments[f, f]
-            covariances[f] = moments[n_features + t, f]
+            variances[f] = 0.0 if is_own else sums[f, f]
+            covariances[f] = sums[n_features + t, f]
 
         best = 0
         for k in range(len(basis)):
@@ -60,18 +61,18 @@ def _select(
             unexplained -= slope**2
             new = basis[k]
             for f in range(n_features):
-                new[f] = moments[best, f] / deviation
+                new[f] = sums[best, f] / deviation
             for earlier in range(k):
                 overlap = basis[earlier, best] / deviation
                 for f in range(n_features):
                     new[f] -= overlap * basis[earlier, f]
 
             best = 0
-            most = least_share * max(unexplained, LEAST_VARIANCE**2)
+            most = least_share * max(unexplained, LEAST_VARIANCE * least_variance)
             for f in range(n_features):
                 variances[f] -= new[f] ** 2
                 covariances[f] -= slope * new[f]
-                if variances[f] > LEAST_VARIANCE and covariances[f] ** 2 > most * variances[f]:
+                if variances[f] > least_variance and covariances[f] ** 2 > most * variances[f]:
                     best = f
                     most = covariances[f] ** 2 / variances[f]
             if best == 0:

@@ -78,12 +78,14 @@ def train_baseline(
     regressions = fit_regressions(sampled, sources, observed[sample], targets, assignment[sample])
 
     held_out = _held_out(regressions, features, rows, assignment)
-    differences = observed - held_out.means
+    differences = np.subtract(observed, held_out.means, out=observed)
     resolutions = states.resolutions[targets] / scales
     least_spreads = np.maximum(resolutions / STEP, LEAST_SPREAD)
     spread = Spread.learn(differences, held_out, least_spreads)
     spreads = spread.around(held_out)
-    residuals = differences / spreads
+    jitters = jitters_of(differences)
+    residuals = np.divide(differences, spreads, out=differences)
+    del held_out  # these arrays are as large as the history
 
     widest = spread.deviations.max(axis=1)
     ranges = np.ptp(states.ends, axis=0)[targets] / scales
@@ -96,7 +98,6 @@ def train_baseline(
 
     disagreements = regressions.predict(thin(sampled, 500)).disagreements
     terms = _sensitivity_terms(limits, smoothed, spreads, DISAGREEMENT * disagreements)
-    jitters = jitters_of(differences)
     baseline = Baseline(
         targets, means, scales, context, features, regressions, spread, limits, jitters, terms
     )
